@@ -1,0 +1,1 @@
+"""Graphs, their perturbations, and the sparse products that act on them."""

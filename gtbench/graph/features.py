@@ -1,0 +1,62 @@
+"""Node features as something that a layer can multiply by, stored the cheapest way."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gtbench.graph.sparse import SparseMatrix
+
+_SPARSE_FROM_WIDTH = 128
+_SPARSE_BELOW_DENSITY = 0.15
+
+
+class Features:
+    """A nodes × width matrix, plus any low-rank shifts, which stay factored.
+
+    `constant` says that `base` outlives a step, so that it pays to find out whether it is sparse.
+    """
+
+    def __init__(self, base: Tensor, constant: bool = False) -> None:
+        self.base = base
+        self.constant = constant
+        self._origin: Features | None = None
+        self._shift: tuple[Tensor, Tensor] | None = None
+
+    @property
+    def width(self) -> int:
+        return self.base.shape[1]
+
+    @cached_property
+    def sparse(self) -> SparseMatrix | None:
+        if self._origin is not None:
+            return self._origin.sparse
+        if not self.constant or self.width < _SPARSE_FROM_WIDTH:
+            return None
+        density = int(torch.count_nonzero(self.base)) / self.base.numel()
+        return SparseMatrix.from_dense(self.base) if density < _SPARSE_BELOW_DENSITY else None
+
+    def dense(self) -> Tensor:
+        if self._origin is None or self._shift is None:
+            return self.base
+        return torch.addmm(self._origin.dense(), *self._shift)
+
+    def shifted(self, amounts: Tensor, directions: Tensor | None = None) -> Features:
+        """These features plus `amounts @ directions`; without directions, plus `amounts`."""
+        if directions is None:
+            return Features(self.dense() + amounts)
+        moved = Features(self.base)
+        moved._origin, moved._shift = self, (amounts, directions)
+        return moved
+
+    def project(self, weight: Tensor) -> Tensor:
+        """`x @ weight.T`, as a linear layer computes it."""
+        if self._origin is not None and self._shift is not None:
+            amounts, directions = self._shift
+            return torch.addmm(self._origin.project(weight), amounts, F.linear(directions, weight))
+        if self.sparse is not None:
+            return self.sparse @ weight.T
+        return F.linear(self.base, weight)

@@ -1,0 +1,162 @@
+"""Sparse products that can be differentiated any number of times, in the values too.
+
+Each backward pass is written with the same few operations, so nothing of size entries × features
+is built and no gradient is accumulated with atomics.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from functools import cache, cached_property
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gtbench.graph import csr_kernels
+from gtbench.graph.pattern import Pattern
+
+
+@cache
+def kernels_for(device_type: str) -> ModuleType:
+    if device_type == "cuda" and importlib.util.find_spec("triton"):
+        return importlib.import_module("gtbench.graph.triton_kernels")
+    return csr_kernels
+
+
+class _Entries:
+    """A matrix outside autograd. The graph of a product holds this, and so forms no cycle."""
+
+    def __init__(self, pattern: Pattern, values: Tensor, symmetric: bool = False) -> None:
+        self.pattern = pattern
+        self.values = values.detach().contiguous()
+        self.symmetric = symmetric
+
+    @cached_property
+    def _transpose(self) -> _Entries:
+        pattern, order = self.pattern.transposed
+        return _Entries(pattern, self.values.index_select(0, order))
+
+    def times(self, x: Tensor, transposed: bool) -> Tensor:
+        side = self._transpose if transposed and not self.symmetric else self
+        if side.pattern.num_entries == 0 or x.shape[1] == 0:
+            return x.new_zeros(side.pattern.shape[0], x.shape[1])
+        return kernels_for(x.device.type).spmm(side.pattern, side.values, x.detach().contiguous())
+
+
+def _wanted(ctx: Any, position: int, tensor: Tensor) -> bool:
+    # A leaf that was frozen after the forward pass no longer needs its gradient.
+    return ctx.needs_input_grad[position] and tensor.requires_grad
+
+
+class _Spmm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, x: Tensor, entries: _Entries, transposed: bool) -> Tensor:
+        ctx.save_for_backward(values, x)
+        ctx.entries, ctx.transposed = entries, transposed
+        return entries.times(x, transposed)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        values, x = ctx.saved_tensors
+        to_values = to_x = None
+        if _wanted(ctx, 0, values):
+            to_values = sddmm(ctx.entries.pattern, *((x, grad) if ctx.transposed else (grad, x)))
+        if _wanted(ctx, 1, x):
+            to_x = _Spmm.apply(values, grad, ctx.entries, not ctx.transposed)
+        return to_values, to_x, None, None
+
+
+class _Sddmm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor, pattern: Pattern) -> Tensor:
+        ctx.save_for_backward(a, b)
+        ctx.pattern = pattern
+        if pattern.num_entries == 0:
+            return a.new_zeros(0)
+        return kernels_for(a.device.type).sddmm(pattern, a.contiguous(), b.contiguous())
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        a, b = ctx.saved_tensors
+        entries = _Entries(ctx.pattern, grad)
+        to_a = _Spmm.apply(grad, b, entries, False) if _wanted(ctx, 0, a) else None
+        to_b = _Spmm.apply(grad, a, entries, True) if _wanted(ctx, 1, b) else None
+        return to_a, to_b, None
+
+
+class _Sum(torch.autograd.Function):
+    """Entries summed along rows or columns: `spmm` by ones, with a cheaper backward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, pattern: Pattern, by_column: bool) -> Tensor:
+        ctx.pattern, ctx.by_column = pattern, by_column
+        ones = values.new_ones(pattern.shape[0 if by_column else 1], 1)
+        return _Entries(pattern, values).times(ones, by_column).squeeze(1)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return _Spread.apply(grad, ctx.pattern, ctx.by_column), None, None
+
+
+class _Spread(torch.autograd.Function):
+    """Each entry receives its row's or its column's value: the adjoint of `_Sum`."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, pattern: Pattern, by_column: bool) -> Tensor:
+        ctx.pattern, ctx.by_column = pattern, by_column
+        return x.contiguous().index_select(0, pattern.columns if by_column else pattern.rows)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return _Sum.apply(grad, ctx.pattern, ctx.by_column), None, None
+
+
+def spmm(pattern: Pattern, weights: Tensor, x: Tensor) -> Tensor:
+    """The sparse matrix times `x`: row i is the sum of `weights[e] * x[j]` over entries (i, j)."""
+    return _Spmm.apply(weights, x, _Entries(pattern, weights), False)
+
+
+def sddmm(pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
+    """The dot product of `a[i]` and `b[j]` for each entry (i, j)."""
+    return _Sddmm.apply(a, b, pattern)
+
+
+def row_sums(pattern: Pattern, weights: Tensor) -> Tensor:
+    """The sum of each row's entries."""
+    return _Sum.apply(weights, pattern, False)
+
+
+def at_rows(pattern: Pattern, x: Tensor) -> Tensor:
+    """`x[i]` for each entry (i, j) and a vector `x`, with a repeatable gradient."""
+    return _Spread.apply(x, pattern, False)
+
+
+def at_columns(pattern: Pattern, x: Tensor) -> Tensor:
+    """`x[j]` for each entry (i, j) and a vector `x`, with a repeatable gradient."""
+    return _Spread.apply(x, pattern, True)
+
+
+class SparseMatrix:
+    """A pattern with values, which keeps its transpose between products.
+
+    It must not be changed in place. Building another on the same pattern costs nothing.
+    """
+
+    def __init__(self, pattern: Pattern, weights: Tensor, symmetric: bool = False) -> None:
+        self.pattern = pattern
+        self.weights = weights
+        self.symmetric = symmetric
+        self._entries = _Entries(pattern, weights, symmetric)
+
+    @staticmethod
+    def from_dense(x: Tensor) -> SparseMatrix:
+        rows, columns = x.nonzero().unbind(1)
+        return SparseMatrix(Pattern(rows, columns, (x.shape[0], x.shape[1])), x[rows, columns])
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            return _Spmm.apply(self.weights, x, self._entries, False)
+        return self._entries.times(x, False)

@@ -1,0 +1,45 @@
+"""Dropout that is cheap on a CPU and can hold its mask over several passes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+
+class Dropout(nn.Module):
+    """Zeroes each value with probability `p` while training, and scales the others up."""
+
+    def __init__(self, p: float) -> None:
+        super().__init__()
+        self.p = p
+        self._held: list[Tensor] | None = None
+
+    def forward(self, h: Tensor) -> Tensor:
+        if not self.training or self.p == 0:
+            return h
+        if self._held is None:
+            return h * self._draw(h)
+        if not self._held:
+            self._held.append(self._draw(h))
+        return h * self._held[0]
+
+    @contextmanager
+    def holding_mask(self) -> Iterator[None]:
+        self._held = []
+        try:
+            yield
+        finally:
+            self._held = None
+
+    def _draw(self, like: Tensor) -> Tensor:
+        if not like.is_cpu:
+            return torch.empty_like(like).bernoulli_(1 - self.p).div_(1 - self.p)
+        # torch's own dropout calls the generator for every value, and would take most of an
+        # epoch. Here one call serves eight values, or four where p needs more than 8 bits.
+        dtype = torch.int8 if (self.p * 256).is_integer() else torch.int16
+        levels = 256**dtype.itemsize
+        dropped = min(round(self.p * levels), levels - 1)
+        words = torch.empty(-(-like.numel() * dtype.itemsize // 8), dtype=torch.int64)
+        draws = words.random_(-(2**63), None).view(dtype)[: like.numel()].view(like.shape)
+        return draws.ge_(dropped - levels // 2).to(like.dtype).mul_(levels / (levels - dropped))
