@@ -1,0 +1,1 @@
+"""From a dataset to the graph that methods meet: downloads, caching, splits and scaling."""

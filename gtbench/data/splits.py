@@ -1,0 +1,73 @@
+"""Training, validation and test sets. They depend on dataset options, never on a run's seed."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gtbench.errors import RequestError
+from gtbench.graph.graph import SPLITS, Graph
+
+
+def _shuffled_classes(graph: Graph, seed: list[int]) -> list[Tensor]:
+    generator = np.random.default_rng(seed)
+    classes = (np.flatnonzero(graph.y.numpy() == label) for label in range(graph.num_classes))
+    return [torch.from_numpy(generator.permutation(nodes)) for nodes in classes]
+
+
+def _with_split(graph: Graph, parts: list[tuple[Tensor, ...]]) -> Graph:
+    """`parts` holds each class's training, validation and test nodes."""
+    sets = (torch.cat(nodes).sort().values for nodes in zip(*parts, strict=True))
+    return graph.replace(
+        **{f"{name}_nodes": nodes for name, nodes in zip(SPLITS, sets, strict=False)}
+    )
+
+
+def standard_split(graph: Graph) -> Graph:
+    """The graph's own split or, if it has none, 50/25/25 within each class."""
+    if not any(len(getattr(graph, f"{name}_nodes")) for name in SPLITS):
+        parts = [
+            nodes.tensor_split([(len(nodes) + 1) // 2, (3 * len(nodes) + 1) // 4])
+            for nodes in _shuffled_classes(graph, [0])
+        ]
+        graph = _with_split(graph, parts)
+    for name in SPLITS:
+        if len(getattr(graph, f"{name}_nodes")) == 0:
+            raise RequestError(
+                f"No labelled node is in the {name} set. Give train_mask, val_mask and test_mask, "
+                "or none of them and at least four labelled nodes of a class."
+            )
+    return graph
+
+
+def redraw_split(graph: Graph, number: int) -> Graph:
+    """Another split in which every set has as many nodes of each class as before."""
+    sets = (graph.train_nodes, graph.val_nodes, graph.test_nodes)
+    sizes = torch.stack([graph.y[nodes].bincount(minlength=graph.num_classes) for nodes in sets])
+    parts = [
+        nodes.tensor_split(ends)
+        for nodes, ends in zip(
+            _shuffled_classes(graph, [1, number]), sizes.cumsum(0).T, strict=True
+        )
+    ]
+    return _with_split(graph, parts)
+
+
+def resize_training_set(graph: Graph, size: int) -> Graph:
+    """`size` training nodes in the same class proportions, as far as the classes allow.
+
+    The split's own training nodes are used first, then labelled nodes that were in no set.
+    """
+    held_out, training = graph.val_mask | graph.test_mask, graph.train_mask
+    candidates, turns = [], []
+    for nodes in _shuffled_classes(graph, [2]):
+        own = nodes[training[nodes]]
+        candidates.append(torch.cat([own, nodes[~training[nodes] & ~held_out[nodes]]]))
+        turns.append(torch.arange(len(candidates[-1]), dtype=torch.float64) / max(len(own), 1))
+    available = torch.cat(candidates)
+    if not graph.num_classes <= size <= len(available):
+        raise RequestError(
+            f"labels must be from {graph.num_classes}, one for each class, to {len(available)}, "
+            f"the labelled nodes outside the validation and test sets; got {size}."
+        )
+    chosen = available[torch.cat(turns).argsort(stable=True)[:size]]
+    return graph.replace(train_nodes=chosen.sort().values)

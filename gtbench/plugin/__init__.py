@@ -1,0 +1,1 @@
+"""What a plugin is: the four bases, their parameters, and the registry."""

@@ -1,0 +1,183 @@
+"""Parameters: one declaration gives the type, default, valid range, help text and search range."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import numbers
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from gtbench.errors import RequestError, suggest
+
+T = TypeVar("T")
+_WORDS = {
+    "true": True, "yes": True, "on": True, "1": True,
+    "false": False, "no": False, "off": False, "0": False,
+}  # fmt: skip
+_TYPE_NAMES = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+    type(None): "none",
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """What is known about one field of a `Params` class."""
+
+    name: str = ""
+    type: Any = None
+    default: Any = None
+    help: str = ""
+    min: float | None = None
+    above: float | None = None
+    max: float | None = None
+    below: float | None = None
+    choices: tuple[Any, ...] | None = None
+    search: tuple[float, float] | None = None
+    log: bool = False
+
+    def allowed(self) -> str:
+        """The valid values, in words."""
+        kinds = [_TYPE_NAMES.get(kind, str(kind)) for kind in self._alternatives()]
+        bounds = {
+            "at least": self.min,
+            "above": self.above,
+            "at most": self.max,
+            "below": self.below,
+        }
+        limits = " and ".join(
+            f"{word} {n:,}" for word, n in bounds.items() if n not in (None, math.inf)
+        )
+        if self.max == math.inf:
+            limits += ", or inf"
+        listed = " or ".join(filter(None, [", ".join(kinds[:-1]), kinds[-1]]))
+        return f"{listed}, {limits}" if limits else listed
+
+    def columns(self) -> tuple[str, str, str, str, str]:
+        """Name, default, meaning, valid values and search range, as a user would type them."""
+        search = ", ".join(map(_typed, self.choices or ()))
+        if self.search:
+            search = f"{self.search[0]:g} to {self.search[1]:g}{', log' if self.log else ''}"
+        return self.name, _typed(self.default), self.help, self.allowed(), search
+
+    def convert(self, given: Any) -> Any:
+        """The value that `given`, often text, stands for. Raises ValueError if it is not valid."""
+        for kind in self._alternatives():
+            try:
+                value = _convert(given, kind)
+            except (ValueError, OverflowError):
+                continue
+            if not isinstance(value, int | float) or self._within_bounds(value):
+                return value
+        raise ValueError(f"{self.name} must be {self.allowed()}; got {given!r}")
+
+    def _alternatives(self) -> list[Any]:
+        """Types and literal values; none comes last."""
+        if self.type is str and self.choices:
+            return list(self.choices)
+        is_union = typing.get_origin(self.type) in (typing.Union, types.UnionType)
+        alternatives: list[Any] = []
+        for member in typing.get_args(self.type) if is_union else [self.type]:
+            is_literal = typing.get_origin(member) is Literal
+            alternatives += typing.get_args(member) if is_literal else [member]
+        return alternatives
+
+    def _within_bounds(self, value: float) -> bool:
+        # Infinity is valid only where the declaration names it as the maximum.
+        return (
+            (value <= self.max if self.max is not None else abs(value) < math.inf)
+            and (self.min is None or value >= self.min)
+            and (self.above is None or value > self.above)
+            and (self.below is None or value < self.below)
+        )
+
+
+def _typed(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:g}"
+    return str(value).lower() if isinstance(value, bool | None) else str(value)
+
+
+def _convert(given: Any, kind: Any) -> Any:
+    text = str(given).strip().lower()
+    is_number = isinstance(given, str | numbers.Real) and not isinstance(given, bool)
+    if kind is bool and text in _WORDS:
+        return _WORDS[text]
+    if kind is float and is_number:
+        return float(given)
+    if kind is int and is_number and float(given).is_integer():
+        return int(text) if text.isdigit() else int(float(given))
+    if kind is type(None) and text == "none":
+        return None
+    if isinstance(kind, str | int | float) and text == str(kind).lower():
+        return kind
+    container = typing.get_origin(kind) or kind
+    if container in (str, tuple, list) and isinstance(given, container):
+        return given
+    raise ValueError(given)
+
+
+def param(
+    default: T,
+    help: str = "",
+    *,
+    min: float | None = None,
+    above: float | None = None,
+    max: float | None = None,
+    below: float | None = None,
+    choices: Sequence[T] | None = None,
+    search: tuple[float, float] | None = None,
+    log: bool = False,
+) -> T:
+    """Declare a field of a `Params` class.
+
+    `min`, `above`, `max` and `below` bound the valid values. `choices`, or `search` with `log`,
+    give the values worth trying; for a `str` field, `choices` are also the only valid ones. A field
+    that is declared again in a subclass keeps whatever the new declaration leaves out.
+    """
+    given = {"help": help, "min": min, "above": above, "max": max, "below": below}
+    stated: dict[str, Any] = {key: v for key, v in given.items() if v not in (None, "")}
+    if choices or search:
+        stated |= {"choices": tuple(choices) if choices else None, "search": search, "log": log}
+    return dataclasses.field(default=default, metadata=stated)
+
+
+@cache
+def parameters(params_class: type) -> dict[str, Parameter]:
+    hints = typing.get_type_hints(params_class)
+    declared = {}
+    for field in dataclasses.fields(params_class):
+        stated: dict[str, Any] = {}
+        for ancestor in reversed(params_class.__mro__):
+            if inherited := vars(ancestor).get("__dataclass_fields__", {}).get(field.name):
+                stated |= inherited.metadata
+        declared[field.name] = Parameter(field.name, hints[field.name], field.default, **stated)
+    return declared
+
+
+def build_params(params_class: type[T], given: Mapping[str, Any], owner: str) -> T:
+    """Checked parameters from what a user gave for `owner`."""
+    declared = parameters(params_class)
+    by_spelling = {name.lower(): parameter for name, parameter in declared.items()}
+    values = {}
+    try:
+        for key, value in given.items():
+            spelling = key.lower().replace("-", "_")
+            parameter = declared.get(key) or by_spelling.get(spelling)
+            if parameter is None:
+                raise ValueError(f"there is no parameter '{key}'. {suggest(spelling, declared)}")
+            if parameter.name in values:
+                raise ValueError(f"{parameter.name} is given twice")
+            values[parameter.name] = parameter.convert(value)
+        return params_class(**values)
+    except (ValueError, TypeError) as error:
+        stop = "" if str(error).endswith((".", "?")) else "."
+        raise RequestError(f"{owner}: {error}{stop}") from error

@@ -1,0 +1,142 @@
+"""Finding plugins by name. Nothing here imports torch, so that listing is instant."""
+
+from __future__ import annotations
+
+import ast
+import importlib.metadata
+import importlib.util
+import logging
+import pkgutil
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pluggy
+
+from gtbench.errors import RequestError, suggest
+from gtbench.plugin import hooks
+
+KINDS = ("method", "attack", "metric", "dataset")
+BUILT_IN = "gtbench"
+
+
+def default_name(class_name: str) -> str:
+    """`MyGAT` is `my-gat`."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", class_name)
+    return words.strip("_").replace("_", "-").lower()
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    name: str
+    target: type | str
+    package: str
+
+    def load(self) -> type[Any]:
+        if not isinstance(self.target, str):
+            return self.target
+        try:
+            return pkgutil.resolve_name(self.target)
+        except Exception as error:
+            raise RequestError(
+                f"The {self.kind} '{self.name}' from {self.package} cannot be imported "
+                f"({type(error).__name__}: {error}). Repair or reinstall that package."
+            ) from error
+
+    def summary(self) -> str:
+        """The first line of the class's docstring, read without importing its module."""
+        text = _docstring(self.target) if isinstance(self.target, str) else self.target.__doc__
+        return (text or "").strip().partition("\n")[0]
+
+
+def _docstring(target: str) -> str | None:
+    module, _, name = target.partition(":")
+    try:
+        spec = importlib.util.find_spec(module)
+        tree = ast.parse(Path(spec.origin).read_bytes() if spec and spec.origin else "")
+    except Exception:  # loading the entry reports what is wrong with it
+        return None
+    classes = (node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == name)
+    return next(map(ast.get_docstring, classes), None)
+
+
+class Registry:
+    """The methods, attacks, metrics and datasets on offer. A broken plugin stops no other."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
+        self.problems: list[str] = []
+
+    def report(self, problem: str) -> None:
+        if problem not in self.problems:
+            self.problems.append(problem)
+            logging.getLogger("gtbench").warning("%s", problem)
+
+    def add_installed(self) -> None:
+        # pluggy's own loader stops at the first plugin that fails to import.
+        points = importlib.metadata.entry_points(group="gtbench")
+        packages = [(point.dist.name if point.dist else point.name, point) for point in points]
+        for package, point in sorted(packages, key=lambda pair: (pair[0] != BUILT_IN, pair[0])):
+            try:
+                self.add(point.load(), package)
+            except Exception as error:
+                self.report(f"The plugin {package} was left out: {type(error).__name__}: {error}")
+
+    def add(self, plugin: object, package: str) -> None:
+        """Register a module or an object that implements the hooks."""
+        manager = pluggy.PluginManager("gtbench")
+        manager.add_hookspecs(hooks)
+        manager.register(plugin, package)
+        manager.check_pending()
+        entries = [
+            Entry(kind, name.lower(), target, package)
+            for kind in KINDS
+            for offer in getattr(manager.hook, f"gtbench_{kind}s")()
+            for name, target in _by_name(offer).items()
+        ]
+        for clash in filter(None, map(self.claim, entries)):
+            self.report(clash)
+
+    def claim(self, entry: Entry) -> str | None:
+        """Register one entry, or say why its name is not to be had."""
+        owner = self.entries[entry.kind].setdefault(entry.name, entry)
+        if owner.target == entry.target:
+            return None
+        return (
+            f"The {entry.kind} '{entry.name}' from {entry.package} cannot be used: "
+            f"{owner.package} already has one of that name. Rename it."
+        )
+
+    def get(self, kind: str, name: str) -> Entry | None:
+        spellings = (name, name.replace("_", "-"), name.replace("-", "_"))
+        return next(filter(None, (self.entries[kind].get(s.lower()) for s in spellings)), None)
+
+    def find(self, kind: str, name: str) -> Entry:
+        if entry := self.get(kind, name):
+            return entry
+        others = [other for other in KINDS if self.get(other, name)]
+        advice = suggest(name.lower(), self.entries[kind])
+        if others:
+            advice = f"It is among the {others[0]}s."
+        raise RequestError(f"There is no {kind} '{name}'. {advice}")
+
+
+def _by_name(offer: hooks.Offer) -> Mapping[str, type | str]:
+    if isinstance(offer, Mapping):
+        return offer
+    return {
+        default_name(target.rpartition(":")[2]) if isinstance(target, str) else target.name: target  # type: ignore[attr-defined]
+        for target in offer
+    }
+
+
+@cache
+def installed() -> Registry:
+    """The registry of every installed plugin."""
+    registry = Registry()
+    registry.add_installed()
+    return registry

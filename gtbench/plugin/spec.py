@@ -1,0 +1,68 @@
+"""`name:key=value,...`: how a request names a plugin together with its parameters."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from gtbench.errors import RequestError
+from gtbench.plugin.component import Component
+from gtbench.plugin.params import build_params
+from gtbench.plugin.registry import Registry
+
+C = TypeVar("C", bound=Component)
+
+# Text, a class, or either of them with a mapping of parameters.
+Named = str | type[C] | tuple[str | type[C], Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Spec(Generic[C]):
+    """A plugin class with checked parameters, and the label that its results carry."""
+
+    label: str
+    cls: type[C]
+    params: Any
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dataclasses.asdict(self.params)
+
+
+def parse(text: str) -> tuple[str, dict[str, str]]:
+    name, _, rest = text.partition(":")
+    given: dict[str, str] = {}
+    for item in filter(None, map(str.strip, rest.split(","))):
+        key, equals, value = (part.strip() for part in item.partition("="))
+        if not (key and equals):
+            raise RequestError(f"In '{text}', write '{item}' as key=value.")
+        if key in given:
+            raise RequestError(f"In '{text}', {key} is given twice.")
+        given[key] = value
+    return name.strip(), given
+
+
+def resolve(
+    named: Named[C], base: type[C], registry: Registry, defaults: Mapping[str, Any] | None = None
+) -> Spec[C]:
+    """The `base` plugin that `named` stands for. `defaults` fill in what it does not set."""
+    kind = base.__name__.lower()
+    target, extra = named if isinstance(named, tuple) else (named, {})
+    given: dict[str, Any] = {}
+    if isinstance(target, str):
+        name, given = parse(target)
+        entry = registry.find(kind, name)
+        name, cls = entry.name, entry.load()
+    else:
+        name, cls = getattr(target, "name", ""), target
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise RequestError(
+            f"{cls!r:.80} is not a {kind}. Give a name, or a subclass of gtbench.{base.__name__}."
+        )
+    given |= extra
+    listed = ",".join(f"{key}={value}" for key, value in given.items())
+    stated = {key.lower() for key in given}
+    given |= {key: value for key, value in (defaults or {}).items() if key not in stated}
+    return Spec(f"{name}:{listed}" if listed else name, cls, build_params(cls.Params, given, name))
