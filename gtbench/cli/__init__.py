@@ -1,0 +1,50 @@
+"""The `gtbench` command. Commands import the heavy parts only when they run."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from gtbench.cli import catalogue, data, run
+from gtbench.errors import RequestError
+from gtbench.version import __version__
+
+app = typer.Typer(
+    help="Find out which node classifier is accurate, fair and robust at once.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command("run")(run.run)
+app.command("list")(catalogue.list_)
+app.command("show")(catalogue.show)
+app.add_typer(data.app, name="data")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"gtbench {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Every run is single-threaded, so these libraries would start their threads for nothing.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="gtbench")
+    except RequestError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""One run: training lanes, replay, checkpoint choice and prediction."""

@@ -1,0 +1,108 @@
+"""Predicting from a trained method in a way that cannot lean on the graph it was trained on."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from gtbench.engine.job import Job, Tensors
+from gtbench.engine.randomness import RandomState
+from gtbench.errors import RunError
+from gtbench.graph.adjacency import Adjacency
+from gtbench.graph.graph import Graph
+from gtbench.graph.perturbation import Perturbation
+from gtbench.plugin.method import Method
+
+
+def build(job: Job, graph: Graph) -> Method:
+    method = job.method.cls(graph, job.method.params).to(graph.device)
+    if any(map(torch.nn.parameter.is_lazy, method.parameters())):
+        with torch.no_grad():
+            method.eval()(method.graph)
+    return method.train()
+
+
+def logits_of(method: Method, graph: Graph) -> Tensor:
+    logits = method(graph)
+    shape = (graph.num_nodes, graph.num_classes)
+    if not isinstance(logits, Tensor) or logits.shape != shape:
+        found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        raise RunError(
+            f"forward() must return logits of shape {shape}, nodes × classes: got {found}"
+        )
+    return logits
+
+
+class Predictor:
+    """Predicts on any graph with a fresh instance and loaded weights.
+
+    Without `weights` it has to use the `trained` instance itself.
+    """
+
+    def __init__(
+        self, job: Job, graph: Graph, weights: Tensors | None, trained: Method | None = None
+    ) -> None:
+        self._job = job
+        self._graph = graph
+        self._trained = trained
+        self.weights = weights
+
+    @staticmethod
+    def after_training(job: Job, graph: Graph, trained: Method) -> Predictor:
+        weights = {name: tensor.cpu() for name, tensor in trained.state_dict().items()}
+        fresh, same = Predictor(job, graph, weights), Predictor(job, graph, None, trained)
+        expected = same.clean_logits
+        try:
+            reproduced = torch.allclose(fresh.clean_logits, expected, rtol=1e-3, atol=1e-4)
+        except (MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception:  # what it learnt lies outside its state_dict, as in a scikit-learn model
+            reproduced = False
+        return fresh if reproduced else same
+
+    @cached_property
+    def clean_logits(self) -> Tensor:
+        return self._logits(self._graph)
+
+    def outputs(self, evasion: Perturbation | None = None) -> Tensors:
+        graph = self._graph if evasion is None else evasion.apply(self._graph)
+        if evasion is not None and evasion.edges is not None and self._is_blind_to_edges:
+            raise RunError(
+                "its logits stay the same without any edge, so it would look perfectly robust. "
+                "Read the edges from forward()'s graph, or set ignores_edges = True"
+            )
+        outputs = {"logits": self.clean_logits if evasion is None else self._logits(graph)}
+        if flipped := [self._logits(other) for other in graph.counterfactuals()]:
+            outputs["flipped_logits"] = torch.stack(flipped)
+        return outputs
+
+    @cached_property
+    def _is_blind_to_edges(self) -> bool:
+        graph = self._graph
+        if graph.num_edges == 0 or self._instance(graph).ignores_edges:
+            return False
+        no_edges = Adjacency.from_edges(graph.adj.pairs[:, :0], graph.num_nodes)
+        bare = self._forward(graph.replace(adj=no_edges))
+        return torch.allclose(bare, self.clean_logits, rtol=1e-6, atol=1e-7)
+
+    def _instance(self, graph: Graph) -> Method:
+        if self.weights is None:
+            assert self._trained is not None
+            return self._trained.eval()
+        with RandomState(self._job.seed, graph.device):
+            method = build(self._job, graph)
+        method.load_state_dict(self.weights)
+        return method.eval()
+
+    def _forward(self, graph: Graph) -> Tensor:
+        method = self._instance(graph)
+        with RandomState(self._job.seed, graph.device), torch.no_grad():
+            return logits_of(method, graph).float().cpu()
+
+    def _logits(self, graph: Graph) -> Tensor:
+        logits = self._forward(graph)
+        if not logits.isfinite().all():
+            raise RunError("its logits are not all finite")
+        return logits

@@ -1,0 +1,175 @@
+"""Carrying out jobs on one device: training side by side where that pays, then predicting."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, redirect_stdout
+from functools import partial
+
+import torch
+
+from gtbench.engine.job import Failure, Job, OnEpochs, Outcome, Tensors, Training
+from gtbench.engine.lane import Lane
+from gtbench.engine.prediction import Predictor
+from gtbench.engine.randomness import deterministic_kernels, fixed_arithmetic
+from gtbench.errors import RunError
+from gtbench.graph.graph import Graph
+
+MAX_LANES = 32  # torch has this many streams on a device
+_EPOCHS_PER_TURN = 10
+
+_log = logging.getLogger("gtbench")
+
+
+def replays_on(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def run_jobs(
+    graph: Graph, jobs: Sequence[Job], device: torch.device, on_epochs: OnEpochs
+) -> Iterator[tuple[Job, Outcome]]:
+    """The outcomes of jobs that differ only in seed and attacks. A failing job stops no other."""
+    replay = replays_on(device) and jobs[0].method.cls.replayable
+    width = MAX_LANES if replay else 1
+    pending = list(jobs)
+    while pending:
+        batch, pending = pending[:width], pending[width:]
+        outcomes = _run_batch(graph, batch, device, replay, on_epochs)
+        retries = [job for job in batch if outcomes[job].out_of_memory and len(batch) > 1]
+        if retries:
+            width, pending = len(batch) // 2, retries + pending
+        if device.type == "cuda":
+            torch.cuda.empty_cache()  # each lane's blocks serve only its own stream
+        yield from ((job, outcomes[job]) for job in batch if job not in retries)
+
+
+def _run_batch(
+    graph: Graph, jobs: list[Job], device: torch.device, replay: bool, on_epochs: OnEpochs
+) -> dict[Job, Outcome]:
+    with ExitStack() as stack:
+        stack.enter_context(fixed_arithmetic())
+        stack.enter_context(redirect_stdout(sys.stderr))  # stdout is for results
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))
+            torch.cuda.reset_peak_memory_stats()
+            if not replay:
+                stack.enter_context(deterministic_kernels())
+        try:
+            return _Batch(graph.copy_to(device), replay, on_epochs).run(jobs)
+        except Exception as error:
+            return dict.fromkeys(jobs, Outcome(Failure.of(error)))
+
+
+class _Batch:
+    def __init__(self, graph: Graph, replay: bool, on_epochs: OnEpochs) -> None:
+        self._graph = graph
+        self._replay = replay
+        self._on_epochs = on_epochs
+        self._checked = False
+        self._lanes: dict[Job, Lane] = {}
+        self._outcomes: dict[Job, Outcome] = {}
+
+    def run(self, jobs: list[Job]) -> dict[Job, Outcome]:
+        shared = self._graph.tensors()
+        versions = {name: tensor._version for name, tensor in shared.items()}
+        started = time.perf_counter()
+        for job in jobs:
+            self._attempt(job, self._start if job.weights is None else self._evade_from_weights)
+        lanes = len(self._lanes)
+        while turns := [job for job, lane in self._lanes.items() if lane.done < lane.epochs]:
+            for job in turns:
+                self._attempt(job, self._take_turn)
+        self._wait_for_device()
+        seconds = (time.perf_counter() - started) / max(lanes, 1)
+        for job in list(self._lanes):
+            self._attempt(job, partial(self._finish, seconds=seconds, lanes=lanes))
+        if changed := [name for name in shared if shared[name]._version != versions[name]]:
+            raise RunError(f"it changed the graph's {changed[0]} in place; change a clone instead")
+        return self._outcomes
+
+    def _attempt(self, job: Job, action: Callable[[Job], None]) -> None:
+        try:
+            action(job)
+        except (Exception, SystemExit) as error:
+            self._outcomes[job] = Outcome(Failure.of(error))
+            self._wait_for_device()
+            self._lanes.pop(job, None)
+
+    def _wait_for_device(self) -> None:
+        if self._graph.device.type == "cuda":
+            torch.cuda.synchronize()
+
+    def _training_graph(self, job: Job) -> Graph:
+        graph = self._graph if job.poisoning is None else job.poisoning.apply(self._graph)
+        self._wait_for_device()  # a lane reads it, and what earlier lanes cached, on its own stream
+        return graph
+
+    def _start(self, job: Job) -> None:
+        graph = self._training_graph(job)
+        if self._replay and not self._checked:
+            # On a spare lane, because torch picks other kernels for some operations while traced.
+            spare = Lane(job, graph)
+            if spare.epochs and (obstacle := spare.find_obstacle()):
+                _log.warning("%s runs without replay: %s", job.method.label, obstacle)
+                self._replay = False
+            self._checked = True
+            self._wait_for_device()
+        lane = self._lanes[job] = Lane(job, graph)
+        if self._replay:
+            lane.start_replaying()
+        else:
+            lane.advance(1)
+        self._on_epochs(job, lane.done, 0)
+
+    def _take_turn(self, job: Job) -> None:
+        lane = self._lanes[job]
+        started, done = time.perf_counter(), lane.done
+        lane.advance(_EPOCHS_PER_TURN)
+        if not self._replay:  # reading a value would stall every other lane
+            lane.raise_if_diverged()
+        self._on_epochs(job, lane.done - done, time.perf_counter() - started)
+
+    def _finish(self, job: Job, seconds: float, lanes: int) -> None:
+        lane = self._lanes.pop(job)
+        lane.raise_if_diverged()
+        curves = lane.checkpoint.curves()
+        best = lane.checkpoint.best_epoch() if lane.epochs else None
+        lane.checkpoint.restore()
+        predictor = Predictor.after_training(job, lane.graph, lane.method)
+        facts = {
+            "seconds": seconds,
+            "peak_memory": _peak_memory(lane.graph.device, lanes),
+            "best_epoch": None if best is None else best + 1,
+            "validation_score": None if best is None else float(curves["score"][best]),
+        }
+        training = Training(predictor.outputs(), predictor.weights, curves, facts)
+        self._outcomes[job] = Outcome(training, _evade(job, predictor))
+
+    def _evade_from_weights(self, job: Job) -> None:
+        predictor = Predictor(job, self._training_graph(job), job.weights)
+        self._outcomes[job] = Outcome(None, _evade(job, predictor))
+
+
+def _evade(job: Job, predictor: Predictor) -> dict[str, Tensors | Failure]:
+    results: dict[str, Tensors | Failure] = {}
+    for key, perturbation in job.evasions.items():
+        try:
+            results[key] = predictor.outputs(perturbation)
+        except Exception as error:
+            results[key] = Failure.of(error)
+    return results
+
+
+def _peak_memory(device: torch.device, lanes: int) -> int | None:
+    """Bytes: a lane's share of the GPU's peak, or the peak of the process so far."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_reserved() // lanes
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

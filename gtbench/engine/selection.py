@@ -1,0 +1,129 @@
+"""The rule that picks checkpoints on validation nodes: a weighted sum of metrics."""
+
+from __future__ import annotations
+
+import ast
+import math
+from dataclasses import dataclass, replace
+
+import torch
+
+from gtbench.errors import RequestError, Undefined
+from gtbench.graph.graph import Graph
+from gtbench.plugin.metric import Metric
+from gtbench.plugin.predictions import Predictions
+from gtbench.plugin.registry import Registry
+from gtbench.plugin.spec import resolve
+
+_FAIR_DEFAULT = "balanced_accuracy - 0.25 * (sp_gap + eo_gap) / 2"
+_EXAMPLE = "Write a weighted sum of metrics, such as 'accuracy - 0.5*sp_gap', or 'native'."
+_MAX_LENGTH = 500
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Higher is better. With `native`, the terms serve only methods without a rule of their own."""
+
+    terms: tuple[tuple[float, type[Metric]], ...]
+    native: bool = False
+
+    def __str__(self) -> str:
+        signed = "".join(
+            f" {'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g}*'}"
+            + metric.name
+            for weight, metric in self.terms
+        )
+        text = signed.removeprefix(" + ").strip()
+        return f"native (else {text})" if self.native else text
+
+    @property
+    def needs_flipped(self) -> bool:
+        return any(metric.needs_flipped for _, metric in self.terms)
+
+    def score(self, predictions: Predictions) -> torch.Tensor:
+        total = predictions.logits.new_zeros((), dtype=torch.float64)
+        for weight, metric in self.terms:
+            value = torch.as_tensor(metric().compute(predictions), device=total.device)
+            # Poisoning can empty a group. The term is then missing in every epoch alike.
+            total = total.add(value.nan_to_num(), alpha=weight)
+        return total
+
+
+def choose_rule(text: str | None, graph: Graph, registry: Registry) -> Rule:
+    """The rule that `text` asks for on this graph; None asks for the default."""
+    native = text is not None and text.strip().lower() == "native"
+    if text is None or native:
+        default = _parse("accuracy" if graph.sensitive is None else _FAIR_DEFAULT, registry)
+        defined = tuple(term for term in default.terms if not _why_undefined(term[1], graph))
+        return replace(default, terms=defined, native=native)
+    rule = _parse(text, registry)
+    for _, metric in rule.terms:
+        if reason := _why_undefined(metric, graph):
+            raise RequestError(
+                f"The selection rule cannot use {metric.name} on the validation nodes: {reason}."
+            )
+    return rule
+
+
+def _why_undefined(metric: type[Metric], graph: Graph) -> str | None:
+    perfect = torch.eye(graph.num_classes)[graph.y]
+    flipped = perfect[None] if len(graph.sensitive_columns) else None
+    predictions = Predictions(perfect, graph.y, graph.sensitive, graph.num_groups, flipped)
+    try:
+        metric().measure(predictions.on(graph.val_nodes))
+    except Undefined as reason:
+        return str(reason)
+    return None
+
+
+def _parse(text: str, registry: Registry) -> Rule:
+    source = text.strip().lower()
+    for name in registry.entries["metric"]:
+        source = source.replace(name.replace("_", "-"), name.replace("-", "_"))
+    try:
+        if len(source) > _MAX_LENGTH:
+            raise ValueError
+        tree = ast.parse(source, mode="eval").body
+        weights = _linear_form(tree)
+        if "" in weights or not any(weights.values()) or not math.isfinite(sum(weights.values())):
+            raise ValueError
+    except (SyntaxError, ValueError, ArithmeticError, RecursionError):
+        raise RequestError(f"'{text[:80]}' is not a selection rule. {_EXAMPLE}") from None
+    terms = []
+    for name, weight in sorted(weights.items()):
+        metric = resolve(name, Metric, registry).cls
+        if isinstance(tree, ast.Name) and metric.higher_is_better is False:
+            weight = -weight
+        if weight and metric.higher_is_better is (weight < 0):
+            raise RequestError(
+                f"The selection rule is maximised, so '{text}' would favour a worse "
+                f"{metric.name}. {'Add' if weight < 0 else 'Subtract'} that term instead."
+            )
+        if weight:
+            terms.append((weight, metric))
+    return Rule(tuple(sorted(terms, key=lambda term: term[0] < 0)))
+
+
+def _linear_form(node: ast.expr) -> dict[str, float]:
+    """Each metric's weight in an expression, with a constant under the empty name."""
+    match node:
+        case ast.Name(name):
+            return {name: 1.0}
+        case ast.Constant(int() | float() as number):
+            return {"": float(number)}
+        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+            return _scaled(_linear_form(operand), -1 if isinstance(sign, ast.USub) else 1)
+        case ast.BinOp(left_node, operator, right_node):
+            left, right = _linear_form(left_node), _linear_form(right_node)
+            if isinstance(operator, ast.Add | ast.Sub):
+                right = _scaled(right, -1 if isinstance(operator, ast.Sub) else 1)
+                return {name: left.get(name, 0) + right.get(name, 0) for name in left | right}
+            if isinstance(operator, ast.Mult) and left.keys() == {""}:
+                return _scaled(right, left[""])
+            if isinstance(operator, ast.Mult | ast.Div) and right.keys() == {""}:
+                return _scaled(left, right[""] ** (1 if isinstance(operator, ast.Mult) else -1))
+    raise ValueError
+
+
+def _scaled(weights: dict[str, float], factor: float) -> dict[str, float]:
+    return {name: weight * factor for name, weight in weights.items()}

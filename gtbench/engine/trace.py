@@ -1,0 +1,144 @@
+"""The trace check: can a step be captured once and replayed? It works on a CPU too."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+_LIBRARIES = (str(Path(torch.__file__).parent) + "/", str(Path(__file__).parents[1]) + "/")
+_FACTORISATIONS = re.compile(
+    r"_?linalg_(?!vector_norm|cross)|cholesky|geqrf|ormqr|lu_|triangular_solve"
+)
+_HOST_READS = {Tensor.tolist, Tensor.numpy, Tensor.cpu, Tensor.__array__}
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    reason: str
+    where: str
+    """The file and line, outside torch and gtbench's core, that leads to it."""
+
+    def __str__(self) -> str:
+        return f"{self.reason} ({self.where})" if self.where else self.reason
+
+
+@dataclass(frozen=True)
+class _Call:
+    operation: str
+    arguments: tuple[Any, ...]
+    outside: tuple[int, ...]
+    """Where the inputs lie that the step did not make itself."""
+    where: str
+
+
+def find_obstacle(step: Callable[[], None], device: torch.device) -> Obstacle | None:
+    """Run a warmed-up `step` twice, and say why replaying it would fail or be silently wrong."""
+    first, second = _Recorder(device), _Recorder(device)
+    for recorder in (first, second):
+        with _HostReads(recorder), recorder:
+            step()
+        if recorder.obstacles:
+            return recorder.obstacles[0]
+    for before, after in zip_longest(first.calls, second.calls):
+        call = after or before
+        if before is None or after is None or before.operation != after.operation:
+            return Obstacle("two steps ran different operations", call.where)
+        if before.arguments != after.arguments:
+            reason = f"{call.operation} got another shape or Python number in the next step"
+            return Obstacle(reason, call.where)
+        if before.outside != after.outside:
+            reason = f"{call.operation} reads a tensor that is replaced, not updated in place"
+            return Obstacle(reason, call.where)
+    return None
+
+
+def _caller() -> str:
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "_epoch":
+        if not frame.f_code.co_filename.startswith(_LIBRARIES):
+            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        frame = frame.f_back
+    return ""
+
+
+def _address(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else 0
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self.calls: list[_Call] = []
+        self.obstacles: list[Obstacle] = []
+        self._device = device
+        self._made: set[int] = {0}
+        self._outside: list[Tensor] = []  # held, so that no other tensor can take their address
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping it would import it, which takes seconds
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func.namespace == "profiler":
+            return result
+        given = tree_leaves((args, kwargs))
+        inputs = [leaf for leaf in given if isinstance(leaf, Tensor)]
+        outputs = [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
+        name, where = func.overloadpacket.__name__, _caller()
+        if reason := self._objection(name, func.tags, inputs, outputs):
+            self.obstacles.append(Obstacle(f"{name} {reason}", where))
+        outside = [tensor for tensor in inputs if _address(tensor) not in self._made]
+        self._outside += outside
+        self._made |= set(map(_address, outputs)) - set(map(_address, inputs))
+        arguments = tuple((a.shape, a.dtype) if isinstance(a, Tensor) else repr(a) for a in given)
+        self.calls.append(_Call(name, arguments, tuple(map(_address, outside)), where))
+        return result
+
+    def _objection(
+        self, name: str, tags: Sequence[Any], inputs: list[Tensor], outputs: list[Tensor]
+    ) -> str | None:
+        if name in ("index", "index_put", "index_put_", "_index_put_impl_"):
+            indices = inputs[1:] if name == "index" else inputs[1:-1]
+            if any(index.dtype == torch.bool for index in indices):
+                return "indexes with a boolean mask"
+        elif torch.Tag.dynamic_output_shape in tags:
+            return "gives a shape that depends on values"
+        if torch.Tag.data_dependent_output in tags:
+            return "reads a tensor's value in Python"
+        if name.startswith("lift_fresh"):
+            return "makes a tensor from Python values"
+        if _FACTORISATIONS.match(name):
+            return "is a matrix factorisation"
+        if any(tensor.device.type != self._device.type for tensor in inputs + outputs):
+            return "uses a tensor on another device"
+        return None
+
+
+class _HostReads(TorchFunctionMode):
+    """Reads that never reach the dispatcher when the tensor is on a CPU."""
+
+    def __init__(self, recorder: _Recorder) -> None:
+        super().__init__()
+        self._recorder = recorder
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if func in _HOST_READS:
+            reason = f"{func.__name__} reads a tensor's value in Python"
+            self._recorder.obstacles.append(Obstacle(reason, _caller()))
+        return func(*args, **(kwargs or {}))

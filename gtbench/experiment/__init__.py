@@ -1,0 +1,1 @@
+"""From a request to results: planning, executing and scoring."""

@@ -1,0 +1,168 @@
+"""Stored predictions, scored on test nodes: one row for each dataset, method, attack and seed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from torch import Tensor
+
+from gtbench.engine.job import Failure
+from gtbench.engine.randomness import fixed_arithmetic
+from gtbench.errors import RequestError, Undefined
+from gtbench.experiment.execute import Work
+from gtbench.experiment.plan import CLEAN, Cell, Plan
+from gtbench.plugin.metric import Metric
+from gtbench.plugin.predictions import Predictions
+from gtbench.plugin.spec import Spec
+from gtbench.store.records import Record, Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+COLUMNS = ("dataset", "method", "attack", "seed", "status", "collapsed", "seconds")
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    dataset: str
+    method: str
+    attack: str
+    seed: int
+    status: Literal["ok", "failed", "skipped"] = "ok"
+    reason: str = ""
+    seconds: float = math.nan
+    """How long the model behind this row took to train."""
+    predictions: Predictions | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
+    """Why a metric has no score."""
+    inapplicable: frozenset[str] = frozenset()
+    """The missing metrics that no choice of nodes would give a value."""
+
+    @property
+    def collapsed(self) -> bool:
+        return self.predictions is not None and bool(self.predictions.collapsed)
+
+    def without_result(self, failure: Failure) -> Row:
+        return replace(
+            self, status="skipped" if failure.skipped else "failed", reason=failure.message
+        )
+
+
+class Scorer:
+    def __init__(self, store: Store, metrics: Sequence[Spec[Metric]]) -> None:
+        self._store = store
+        self._metrics = {spec.label: spec.cls(spec.params) for spec in metrics}
+        self._truths: dict[str, tuple[dict[str, Tensor], int]] = {}
+
+    def score(self, row: Row, record: Record) -> Row:
+        """`row`, filled in from the record of a run or of an evasion."""
+        clean_key = record.meta["clean_run"]
+        clean = self._store.get("runs", clean_key) if clean_key else None
+        predictions, nodes = self._on_all_nodes(record)
+        if clean is not None:
+            predictions = replace(predictions, clean=self._on_all_nodes(clean)[0])
+        predictions = predictions.on(nodes)
+        scores, missing, inapplicable = {}, {}, set()
+        with fixed_arithmetic():
+            for label, metric in self._metrics.items():
+                try:
+                    value = float(metric.compute(predictions))
+                    if math.isnan(value):
+                        missing[label] = metric.why_missing(predictions)
+                    else:
+                        scores[label] = value
+                except Undefined as reason:
+                    missing[label] = str(reason)
+                    inapplicable.add(label)
+                except Exception as error:
+                    missing[label] = f"it raised {Failure.of(error).message}"
+        trained = record if "seconds" in record.meta else clean
+        return replace(
+            row,
+            seconds=trained.meta["seconds"] if trained else math.nan,
+            predictions=predictions,
+            scores=scores,
+            missing=missing,
+            inapplicable=frozenset(inapplicable),
+        )
+
+    def _on_all_nodes(self, record: Record) -> tuple[Predictions, Tensor]:
+        truth, num_groups = self._truth(record)
+        outputs = record.tensors("outputs")
+        predictions = Predictions(
+            outputs["logits"],
+            truth["y"],
+            truth.get("sensitive"),
+            num_groups,
+            outputs.get("flipped_logits"),
+        )
+        return predictions, outputs.get("scored_nodes", truth["test_nodes"])
+
+    def _truth(self, record: Record) -> tuple[dict[str, Tensor], int]:
+        key = record.meta["data"]
+        if key not in self._truths:
+            data = self._store.get("data", key)
+            if data is None:
+                raise RequestError(
+                    f"{self._store.path('data', key)} is missing or damaged. "
+                    f"Any run on {record.meta['dataset']} with this store writes it again."
+                )
+            self._truths[key] = data.tensors("truth"), data.meta["num_groups"]
+        return self._truths[key]
+
+
+def collect(plan: Plan, work: Work) -> list[Row]:
+    scorer = Scorer(plan.store, plan.request.metrics)
+    return [_row(cell, plan.store, work, scorer) for cell in plan.cells]
+
+
+def _row(cell: Cell, store: Store, work: Work, scorer: Scorer) -> Row:
+    attack = cell.attack.label if cell.attack else CLEAN
+    row = Row(cell.data.spec.label, cell.method.label, attack, cell.seed)
+    if cell.run is None:
+        assert cell.obstacle is not None
+        return row.without_result(cell.obstacle)
+    key = cell.evasion_key or cell.run.key
+    if record := store.get("evasions" if cell.evasion_key else "runs", key):
+        return scorer.score(row, record)
+    lost = Failure("its record vanished from the store; run it again")
+    return row.without_result(work.failures.get(key) or work.failures.get(cell.run.key, lost))
+
+
+def as_dicts(rows: Sequence[Row], metrics: Sequence[Spec[Metric]]) -> list[dict[str, Any]]:
+    return [
+        {column: getattr(row, column) for column in COLUMNS}
+        | {metric.label: row.scores.get(metric.label, math.nan) for metric in metrics}
+        for row in rows
+    ]
+
+
+def explanations(rows: Sequence[Row]) -> list[str]:
+    """Why rows failed or were skipped and why scores are missing, each said once."""
+    seeds: dict[tuple[str, str], dict[int, None]] = {}
+    for row in rows:
+        under = "" if row.attack == CLEAN else f" under {row.attack}"
+        if row.status != "ok":
+            what = f"{row.method} on {row.dataset}{under} {row.status.replace('skip', 'was skip')}"
+            seeds.setdefault((what, row.reason), {})[row.seed] = None
+        for metric, reason in row.missing.items():
+            if metric not in row.inapplicable:
+                seeds.setdefault((f"{metric} is missing on {row.dataset}", reason), {})
+    return [
+        f"{what}{f' (seeds {listed})' if what.endswith(' failed') else ''}: {reason.rstrip('.')}."
+        for (what, reason), which in seeds.items()
+        for listed in [", ".join(map(str, which))]
+    ]
+
+
+def as_frame(rows: Sequence[Row], metrics: Sequence[Spec[Metric]]) -> pd.DataFrame:
+    import pandas as pd  # the command line does without it, and starts sooner
+
+    columns = [*COLUMNS, *(metric.label for metric in metrics)]
+    frame = pd.DataFrame(as_dicts(rows, metrics), columns=columns)
+    frame.attrs["notes"] = explanations(rows)
+    return frame

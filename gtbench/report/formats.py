@@ -1,0 +1,148 @@
+"""Tables and rows as text. Whatever a user named stays text in every format."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.segment import Segments
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from gtbench.report.tables import Line, Table
+
+_LATEX = str.maketrans(
+    {
+        **{character: "\\" + character for character in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+        "±": r"$\pm$",
+        "−": "$-$",
+        "–": "--",
+        "°": r"$^\circ$",
+        "\n": " ",
+    }
+)
+
+
+def _name(line: Line) -> str:
+    return f"{line.method} ({line.mark})" if line.mark else line.method
+
+
+def print_table(table: Table, console: Console) -> None:
+    lines = [line for section in table.sections for line in section.lines]
+    widths = [
+        max([len(heading), *(len(line.entries[column].text) for line in lines)])
+        for column, heading in enumerate(table.headings[1:])
+    ]
+    # Numbers are never cut. In a narrow terminal names wrap instead.
+    numbers = sum(widths) + 2 * len(widths)
+    names = max(len("method"), *(len(_name(line)) for line in lines))
+    if console.is_terminal:
+        names = min(names, max(console.width - numbers, len("(collapsed)")))
+    console.print(Text(table.title, "bold"), soft_wrap=True)
+    for position, section in enumerate(table.sections):
+        grid = RichTable(
+            box=box.SIMPLE_HEAD if position == 0 else None,
+            show_header=position == 0,
+            show_edge=False,
+            pad_edge=False,
+            padding=(0, 0, 0, 1 if position == 0 else 2),
+            width=names + numbers,
+        )
+        grid.add_column("method", width=names, overflow="fold")
+        for heading, width in zip(table.headings[1:], widths, strict=True):
+            grid.add_column(Text(heading), justify="right", width=width, no_wrap=True)
+        for line in section.lines:
+            entries = (Text(e.text, "bold green" if e.best else "") for e in line.entries)
+            grid.add_row(Text(_name(line)), *entries, style="dim" if line.mark else "")
+        if position:
+            console.print(Text(f"\n{section.title}", "cyan"), soft_wrap=True)
+        drawn = console.render(grid, console.options.update_width(names + numbers))
+        console.print(Segments(drawn), crop=False)
+    console.print(Text("\n".join(["", *table.notes, ""]), "dim"), soft_wrap=True)
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&#~$])", r"\\\1", " ".join(text.split()))
+
+
+def markdown(table: Table) -> str:
+    rows = [["attack", *map(_markdown_text, table.headings)]]
+    rows.append([":--", ":--", *["--:"] * (len(table.headings) - 1)])
+    for section in table.sections:
+        for position, line in enumerate(section.lines):
+            names = ["" if position else section.title, _name(line)]
+            entries = (f"**{entry.text}**" if entry.best else entry.text for entry in line.entries)
+            rows.append([*map(_markdown_text, names), *entries])
+    body = [f"| {' | '.join(row)} |" for row in rows]
+    notes = [f"{'  ' * note.startswith(' ')}- {_markdown_text(note)}" for note in table.notes]
+    return "\n".join([f"### {_markdown_text(table.title)}", "", *body, "", *notes, ""])
+
+
+def latex(table: Table) -> str:
+    """A float that needs the booktabs package."""
+    width = len(table.headings)
+    body = [" & ".join(heading.translate(_LATEX) for heading in table.headings) + r" \\"]
+    for section in table.sections:
+        title = section.title.translate(_LATEX)
+        body += [r"\midrule", rf"\multicolumn{{{width}}}{{l}}{{\emph{{{title}}}}} \\"]
+        for line in section.lines:
+            entries = [
+                rf"\textbf{{{text}}}" if entry.best else text
+                for entry in line.entries
+                for text in [entry.text.translate(_LATEX)]
+            ]
+            body.append(" & ".join([_name(line).translate(_LATEX), *entries]) + r" \\")
+    notes = [note.strip().translate(_LATEX) + r"\par" for note in table.notes]
+    return "\n".join(
+        [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{table.title.translate(_LATEX)}}}",
+            rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}",
+            r"\toprule",
+            *body,
+            r"\bottomrule",
+            r"\end{tabular}\par\smallskip\footnotesize\raggedright",
+            *notes,
+            r"\end{table}",
+            "",
+        ]
+    )
+
+
+def _spreadsheet_value(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return "'" + value  # a spreadsheet would run it as a formula
+    return "" if isinstance(value, float) and math.isnan(value) else value
+
+
+def csv_text(rows: Sequence[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    lines = [rows[0].keys(), *(row.values() for row in rows)]
+    csv.writer(text, lineterminator="\n").writerows(map(_spreadsheet_value, line) for line in lines)
+    return text.getvalue().removesuffix("\n")
+
+
+def json_text(rows: Sequence[dict[str, Any]]) -> str:
+    def valid(value: Any) -> Any:
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(
+        [{name: valid(value) for name, value in row.items()} for row in rows], indent=1
+    )

@@ -1,0 +1,1 @@
+"""Immutable records of finished work, and the keys they are filed under."""

@@ -1,0 +1,61 @@
+"""Keys that hash everything that decides a result, so that equal keys mean equal results."""
+
+import uuid
+from pathlib import Path
+
+import torch
+
+from gtbench.engine.selection import Rule
+from gtbench.files import digest
+from gtbench.graph.graph import Graph
+from gtbench.graph.perturbation import Perturbation
+from gtbench.plugin.attack import Attack
+from gtbench.plugin.component import Component
+from gtbench.plugin.method import Method
+from gtbench.plugin.source import hash_files
+from gtbench.plugin.spec import Spec
+
+_TRAINING_PATH = (
+    "graph/*.py",
+    "nn/*.py",
+    "engine/*.py",
+    "plugin/*method.py",
+    "plugin/attack.py",
+    "plugin/metric.py",
+    "plugin/predictions.py",
+)
+_CORE = hash_files(path for glob in _TRAINING_PATH for path in Path(__file__).parents[1].glob(glob))
+
+
+def _source(cls: type[Component]) -> str:
+    return cls.fingerprint or uuid.uuid4().hex
+
+
+def code_version(cls: type[Component]) -> str:
+    """Stands for a class's source, the core's training path and the version of torch."""
+    return digest(_source(cls), _CORE, torch.__version__)
+
+
+def content_key(content: Graph | Perturbation) -> str:
+    return digest(*(part for item in sorted(content.tensors().items()) for part in item))
+
+
+def attack_key(data_key: str, attack: Spec[Attack], seed: int) -> str:
+    return digest(data_key, code_version(attack.cls), attack.settings, seed)
+
+
+def run_key(
+    data_key: str,
+    poisoning_key: str | None,
+    method: Spec[Method],
+    seed: int,
+    rule: Rule,
+    device: torch.device,
+) -> str:
+    selection = [rule.native, [(weight, _source(metric)) for weight, metric in rule.terms]]
+    code = code_version(method.cls)
+    return digest(data_key, poisoning_key, code, method.settings, seed, selection, device.type)
+
+
+def evasion_key(run_key: str, perturbation_key: str) -> str:
+    return digest(run_key, perturbation_key)
