@@ -1,0 +1,81 @@
+"""The built-in methods, attacks, metrics and datasets. They register as any other plugin does."""
+
+import gtbench
+
+
+def _in(package: str, classes: dict[str, str]) -> dict[str, str]:
+    return {name: f"{__name__}.{package}.{where}" for name, where in classes.items()}
+
+
+@gtbench.hookimpl
+def gtbench_methods() -> dict[str, str]:
+    return _in(
+        "methods",
+        {
+            "majority": "majority:Majority",
+            "mlp": "vanilla:MLP",
+            "gcn": "vanilla:GCN",
+            "sage": "vanilla:SAGE",
+            "gin": "vanilla:GIN",
+            "gat": "vanilla:GAT",
+            "dict": "dict:DICT",
+        },
+    )
+
+
+@gtbench.hookimpl
+def gtbench_attacks() -> dict[str, str]:
+    return _in(
+        "attacks",
+        {
+            "random-edges": "random_edges:RandomEdges",
+            "feature-noise": "feature_noise:FeatureNoise",
+            "label-noise": "label_noise:LabelNoise",
+            "sensitive-noise": "sensitive_noise:SensitiveNoise",
+        },
+    )
+
+
+@gtbench.hookimpl
+def gtbench_metrics() -> dict[str, str]:
+    return _in(
+        "metrics",
+        {
+            "accuracy": "utility:Accuracy",
+            "balanced_accuracy": "utility:BalancedAccuracy",
+            "f1": "utility:F1",
+            "auroc": "utility:AUROC",
+            "sp_gap": "fairness:SPGap",
+            "eo_gap": "fairness:EOGap",
+            "odds_gap": "fairness:OddsGap",
+            "positive_rate": "utility:PositiveRate",
+            "log_loss": "utility:LogLoss",
+            "counterfactual_flips": "fairness:CounterfactualFlips",
+            "accuracy_drop": "utility:AccuracyDrop",
+        },
+    )
+
+
+@gtbench.hookimpl
+def gtbench_datasets() -> dict[str, str]:
+    return _in(
+        "datasets",
+        {
+            "synthetic": "synthetic:Synthetic",
+            "german": "tabular:German",
+            "bail": "tabular:Bail",
+            "bail-noleak": "tabular:BailNoleak",
+            "credit": "tabular:Credit",
+            "income": "tabular:Income",
+            "nba": "social:NBA",
+            "facebook": "social:Facebook",
+            "cora": "prognn:Cora",
+            "citeseer": "prognn:Citeseer",
+            "pubmed": "prognn:Pubmed",
+            "cora-ml": "prognn:CoraML",
+            "polblogs": "prognn:Polblogs",
+            "cora-planetoid": "planetoid:CoraPlanetoid",
+            "citeseer-planetoid": "planetoid:CiteseerPlanetoid",
+            "pubmed-planetoid": "planetoid:PubmedPlanetoid",
+        },
+    )

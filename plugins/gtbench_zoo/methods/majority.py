@@ -1,0 +1,27 @@
+import torch
+from torch import Tensor
+
+import gtbench
+
+
+class Majority(gtbench.Method):
+    """Always the most common class: perfectly fair, perfectly robust and of no use.
+
+    It counts the training and validation labels together, since a training set is often balanced
+    by construction.
+    """
+
+    ignores_edges = True
+    log_shares: Tensor
+
+    def __init__(self, graph: gtbench.Graph, params: gtbench.Method.Params) -> None:
+        super().__init__(graph, params)
+        self.register_buffer("log_shares", torch.zeros(graph.num_classes))
+
+    def fit(self) -> None:
+        y = self.graph.y
+        counts = y[y >= 0].bincount(minlength=self.graph.num_classes) + 0.5
+        self.log_shares.copy_((counts / counts.sum()).log())
+
+    def forward(self, graph: gtbench.Graph) -> Tensor:
+        return self.log_shares.repeat(graph.num_nodes, 1)
