@@ -42,7 +42,8 @@ class Backbone(nn.Module):
         first, *others = self.layers
         h = first(graph.features, graph.adj)
         for dropout, layer in zip(self.dropouts, others, strict=True):
-            h = layer(dropout(h.relu_()), graph.adj)
+            assert isinstance(dropout, Dropout)
+            h = layer(dropout.after_relu_(h), graph.adj)
         return h
 
     def input_weights(self) -> Tensor:

@@ -16,13 +16,13 @@ class Dropout(nn.Module):
         self._held: list[Tensor] | None = None
 
     def forward(self, h: Tensor) -> Tensor:
-        if not self.training or self.p == 0:
-            return h
-        if self._held is None:
-            return h * self._draw(h)
-        if not self._held:
-            self._held.append(self._draw(h))
-        return h * self._held[0]
+        return h * self._mask(h) if self.training and self.p else h
+
+    def after_relu_(self, h: Tensor) -> Tensor:
+        """`self(h.relu())`, in place. Each derivative is then a single product."""
+        if not (self.training and self.p):
+            return h.relu_()
+        return h.mul_(torch.ops.aten.threshold_backward(self._mask(h), h.detach(), 0))
 
     @contextmanager
     def holding_mask(self) -> Iterator[None]:
@@ -31,6 +31,13 @@ class Dropout(nn.Module):
             yield
         finally:
             self._held = None
+
+    def _mask(self, like: Tensor) -> Tensor:
+        if self._held is None:
+            return self._draw(like)
+        if not self._held:
+            self._held.append(self._draw(like))
+        return self._held[0]
 
     def _draw(self, like: Tensor) -> Tensor:
         if not like.is_cpu:
