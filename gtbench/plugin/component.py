@@ -61,7 +61,7 @@ class Component:
 
     def __init__(self, params: Any = None) -> None:
         super().__init__()
-        self.params = params or self.Params()
+        self.params: Any = params or self.Params()
 
     @classmethod
     def facts(cls) -> list[str]:

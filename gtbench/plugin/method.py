@@ -24,7 +24,7 @@ class Method(Component, nn.Module):
     @dataclass(frozen=True)
     class Params(Component.Params):
         lr: float = param(0.01, "Adam's step size", above=0, search=(1e-3, 3e-2), log=True)
-        weight_decay: float = param(5e-4, "L2 penalty", min=0, search=(1e-6, 1e-2), log=True)
+        weight_decay: float = param(1e-5, "L2 penalty", min=0, search=(1e-6, 1e-2), log=True)
         epochs: int = param(300, "training epochs", min=1, max=1_000_000)
 
     needs: ClassVar[Needs] = Needs()

@@ -163,7 +163,7 @@ def parameters(params_class: type) -> dict[str, Parameter]:
     return declared
 
 
-def build_params(params_class: type[T], given: Mapping[str, Any], owner: str) -> T:
+def build_params(params_class: type, given: Mapping[str, Any], owner: str) -> Any:
     """Checked parameters from what a user gave for `owner`."""
     declared = parameters(params_class)
     by_spelling = {name.lower(): parameter for name, parameter in declared.items()}

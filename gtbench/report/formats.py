@@ -134,7 +134,7 @@ def _spreadsheet_value(value: Any) -> Any:
 
 def csv_text(rows: Sequence[dict[str, Any]]) -> str:
     text = io.StringIO()
-    lines = [rows[0].keys(), *(row.values() for row in rows)]
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
     csv.writer(text, lineterminator="\n").writerows(map(_spreadsheet_value, line) for line in lines)
     return text.getvalue().removesuffix("\n")
 

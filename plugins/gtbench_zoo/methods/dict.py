@@ -121,7 +121,10 @@ class DICT(gtbench.BackboneMethod):
         weights = self.net.input_weights().detach()
         if weights.shape[1] <= 4 * weights.shape[0]:
             return None
-        return nn.orthonormal_rows(weights * scale)
+        # The sensitive columns have a term of their own, so they stay in whatever the weights are.
+        columns = self.graph.sensitive_columns[:, None]
+        sensitive = weights.new_zeros(len(columns), weights.shape[1]).scatter_(1, columns, 1)
+        return nn.orthonormal_rows(torch.cat([weights, sensitive * weights.norm()]) * scale)
 
     def gaussian(self, directions: Tensor | None) -> Tensor:
         width = self.graph.num_features if directions is None else len(directions)

@@ -1,0 +1,51 @@
+import os
+from functools import partial
+
+import hypothesis
+import pytest
+import torch
+
+import gtbench
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # read when the kernels' module is imported
+torch.set_num_threads(1)
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=25
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-data", action="store_true", help="fail, not skip, without GTBENCH_DATA"
+    )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs an NVIDIA GPU")
+    if item.get_closest_marker("real_data") and not os.environ.get("GTBENCH_DATA"):
+        stop = pytest.fail if item.config.getoption("--require-data") else pytest.skip
+        stop("GTBENCH_DATA is not set")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["GTBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "results"
+
+
+@pytest.fixture
+def run(store):
+    """`gtbench.run`, short, in this process and into a new store."""
+    return partial(gtbench.run, seeds=1, epochs=12, jobs=1, device="cpu", store=store)

@@ -1,0 +1,91 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+import gtbench
+from gtbench.engine.job import Job
+from gtbench.engine.selection import choose_rule
+from gtbench.plugin.registry import installed
+from gtbench.plugin.spec import resolve
+from gtbench.store.records import Store
+
+SMALL = "synthetic:nodes=200"
+BACKBONES = ["mlp", "gcn", "sage", "gin", "gat"]
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "gtbench"]
+
+
+def graph_arrays(nodes=60, features=5, classes=2, groups=2, edges=150, words=False, seed=0):
+    """Arguments for a random graph. Its last node is isolated, and column 0 is the group."""
+    generator = torch.Generator().manual_seed(seed)
+    x = torch.randn(nodes, features, generator=generator)
+    if words:
+        x = (x > 1.5).float()
+    order = torch.arange(nodes)
+    arrays = {
+        "x": x,
+        "edge_index": torch.randint(nodes - 1, (2, edges), generator=generator),
+        "y": order // 3 % classes,
+        "train_mask": order % 3 == 0,
+        "val_mask": order % 3 == 1,
+        "test_mask": order % 3 == 2,
+    }
+    if groups:
+        arrays["sensitive"] = x[:, 0] = order // (3 * classes) % groups
+    return arrays
+
+
+def random_graph(**options):
+    return gtbench.Graph(**graph_arrays(**options))
+
+
+def in_float64(graph):
+    adj = graph.adj.with_weights(graph.adj.weights.double(), symmetric=True)
+    doubled = graph.replace(x=graph.x.double(), adj=adj, group_codes=graph.group_codes.double())
+    return doubled.settled()
+
+
+def dense(matrix):
+    pattern = matrix.pattern
+    indices = (pattern.rows.long(), pattern.columns.long())
+    return matrix.weights.new_zeros(pattern.shape).index_put(indices, matrix.weights)
+
+
+def method_spec(method, **defaults):
+    return resolve(method, gtbench.Method, installed(), defaults)
+
+
+def make_job(method, graph, seed=0, epochs=12, select=None):
+    rule = choose_rule(select, graph, installed())
+    return Job(f"seed {seed}", method_spec(method, epochs=epochs), seed, rule)
+
+
+def fitted(method, graph):
+    """An instance that is ready for its first step."""
+    spec = method_spec(method)
+    instance = spec.cls(graph, spec.params).to(graph.x.dtype)
+    instance.fit()
+    instance.between(0)
+    return instance
+
+
+def records(store, kind="runs"):
+    return list(Store(store).all(kind))
+
+
+def scores(frame):
+    return frame.drop(columns="seconds").reset_index(drop=True)
+
+
+def gtbench_command(*arguments, cwd, **environment):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
