@@ -137,7 +137,7 @@ def test_weights_stay_inside_the_radius():
 def test_gamma_makes_predictions_less_dependent_on_the_group():
     graph, flips = gtbench.load_graph("synthetic"), []
     for gamma in (0, 1):
-        method = fitted(f"dict:backbone=mlp,gamma={gamma}", graph)
+        method = fitted(f"dict:backbone=mlp,r=0,phi=0,gamma={gamma}", graph)
         for _ in range(60):
             method.step()
         own, other = (method.eval()(g).argmax(1) for g in (graph, *graph.counterfactuals()))

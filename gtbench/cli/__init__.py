@@ -1,5 +1,6 @@
 """The `gtbench` command. Commands import the heavy parts only when they run."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -48,3 +49,5 @@ def main() -> None:
     except RequestError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # spares the exit a last collection over all of torch's objects

@@ -26,7 +26,7 @@ class DICT(gtbench.BackboneMethod):
 
     @dataclass(frozen=True)
     class Params(gtbench.BackboneMethod.Params):
-        r: float = param(0.1, "radius of the Wasserstein ball", min=0, search=(1e-3, 2), log=True)
+        r: float = param(0.03, "radius of the Wasserstein ball", min=0, search=(1e-3, 2), log=True)
         kappa_a: float = _cost(0.5, "edges", [0.3, 0.5, 0.7, 0.9])
         kappa_x: float = _cost(0.5, "features", [0.3, 0.5, 0.7, 0.9])
         kappa_s: float = _cost(0.6, "the sensitive feature", [0.4, 0.6, 0.8])
@@ -43,7 +43,7 @@ class DICT(gtbench.BackboneMethod):
         eps_x: float = param(0.1, "a view's feature noise, in deviations", min=0)
         eps_l: float = param(0.0, "share of labels a view flips", min=0, max=1)
         eps_s: float = param(0.0, "share of groups a view flips", min=0, max=1)
-        pool: Literal["degree", "uniform"] = param("degree", "how a view's new edges pick ends")
+        pool: Literal["degree", "uniform"] = param("uniform", "how a view's new edges pick ends")
         clip: float = param(5.0, "largest gradient norm", above=0, max=math.inf)
         radius: float | None = param(None, "largest norm of all weights together", above=0)
 
