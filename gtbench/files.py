@@ -34,6 +34,10 @@ def digest(*parts: Any) -> str:
     return hasher.hexdigest()[:32]
 
 
+def digest_of_named(tensors: Mapping[str, Tensor]) -> str:
+    return digest(*(part for item in sorted(tensors.items()) for part in item))
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], meta: Mapping[str, Any]) -> None:
     """Write one safetensors file, with `meta` as JSON in its header, all or nothing."""
     # safetensors refuses views and tensors that share memory.

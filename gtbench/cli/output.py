@@ -9,12 +9,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gtbench.engine.randomness import fixed_arithmetic
 from gtbench.experiment.execute import execute
 from gtbench.experiment.plan import Plan
 from gtbench.experiment.request import Request
-from gtbench.experiment.results import Row, as_dicts, collect, explanations
+from gtbench.experiment.results import Row, as_dicts, caveat_notes, collect, explanations
 from gtbench.plugin.method import Method
+from gtbench.plugin.randomness import fixed_arithmetic
 from gtbench.plugin.spec import resolve
 from gtbench.report import formats
 from gtbench.report.tables import SCALE_METHOD, build_tables
@@ -46,6 +46,8 @@ def run_and_print(request: Request, store: Store, format: str, metrics_chosen: b
     own_rows = [row for row in rows if row.method in asked]
     if format in _ROW_FORMATS:
         print(_ROW_FORMATS[format](as_dicts(own_rows, request.metrics)))
+        for note in caveat_notes(own_rows):
+            _say(note)
         for data in plan.datasets:
             _say(f"{data.spec.label}: checkpoints chosen on validation nodes by {data.rule}.")
     else:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from gtbench.engine.checkpoint import Checkpoint
+from gtbench.engine.cross_fitting import cross_fitted_score
 from gtbench.engine.job import Job
-from gtbench.engine.prediction import build, logits_of
-from gtbench.engine.randomness import RandomState
+from gtbench.engine.prediction import build
 from gtbench.engine.replay import capture
 from gtbench.engine.trace import Obstacle, find_obstacle
 from gtbench.errors import RunError
 from gtbench.graph.graph import Graph
-from gtbench.plugin.predictions import Predictions
+from gtbench.plugin.method import Method, logits_of
+from gtbench.plugin.randomness import RandomState
 
 
 class Lane:
@@ -35,9 +37,8 @@ class Lane:
             trainable = any(parameter.requires_grad for parameter in self.method.parameters())
             self.epochs = job.epochs if trainable else 0
             self.checkpoint = Checkpoint(self.method, self.epochs)
-            self._val_y = graph.y[graph.val_nodes]
-            self._val_groups = None if graph.sensitive is None else graph.sensitive[graph.val_nodes]
-            self._flipped = graph.counterfactuals() if job.rule.needs_flipped else []
+            flipped = graph.counterfactuals() if job.rule.needs_flipped else []
+            self._flipped = [self.method.prepared(other) for other in flipped]
 
     @contextmanager
     def _active(self) -> Iterator[None]:
@@ -77,6 +78,17 @@ class Lane:
                 "Try a lower lr, or scaled features"
             )
 
+    def finish(self) -> dict[str, float | None]:
+        """Restore the best checkpoint and finish the method. Gives the epoch and its score."""
+        best = self.checkpoint.best_epoch() if self.epochs else None
+        score = None if best is None else float(self.checkpoint.curves()["score"][best])
+        self.checkpoint.restore()
+        if type(self.method).finish is not Method.finish:
+            score = cross_fitted_score(self.job, self.graph, self.method.state_dict())
+            with self._random:
+                self.method.eval().finish()
+        return {"best_epoch": None if best is None else best + 1, "validation_score": score}
+
     def _epoch(self) -> None:
         loss = self.method.train().step()
         self.method.eval()
@@ -89,15 +101,9 @@ class Lane:
         method, nodes = self.method, self.graph.val_nodes
         if self.job.rule.native and (own := method.native_score()) is not None:
             return own.double(), own.new_zeros((), dtype=torch.float64)
-        logits = logits_of(method, self.graph).index_select(0, nodes)
-        flipped = [logits_of(method, other).index_select(0, nodes) for other in self._flipped]
-        predictions = Predictions(
-            logits,
-            self._val_y,
-            self._val_groups,
-            self.graph.num_groups,
-            torch.stack(flipped) if flipped else None,
-        )
+        predictions = method.validation()
+        if flipped := [logits_of(method, other).index_select(0, nodes) for other in self._flipped]:
+            predictions = replace(predictions, flipped_logits=torch.stack(flipped))
         # Adding 0 times the logits turns the score to NaN if any of them is not finite.
-        score = self.job.rule.score(predictions).add(logits.sum(), alpha=0)
+        score = self.job.rule.score(predictions).add(predictions.logits.sum(), alpha=0)
         return score, predictions.collapsed.double()

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from gtbench.engine.job import Job, Tensors
-from gtbench.engine.randomness import RandomState
 from gtbench.errors import RunError
 from gtbench.graph.adjacency import Adjacency
 from gtbench.graph.graph import Graph
 from gtbench.graph.perturbation import Perturbation
-from gtbench.plugin.method import Method
+from gtbench.plugin.method import Method, logits_of
+from gtbench.plugin.randomness import RandomState
 
 
 def build(job: Job, graph: Graph) -> Method:
@@ -22,17 +22,6 @@ def build(job: Job, graph: Graph) -> Method:
         with torch.no_grad():
             method.eval()(method.graph)
     return method.train()
-
-
-def logits_of(method: Method, graph: Graph) -> Tensor:
-    logits = method(graph)
-    shape = (graph.num_nodes, graph.num_classes)
-    if not isinstance(logits, Tensor) or logits.shape != shape:
-        found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-        raise RunError(
-            f"forward() must return logits of shape {shape}, nodes × classes: got {found}"
-        )
-    return logits
 
 
 class Predictor:
@@ -99,7 +88,8 @@ class Predictor:
     def _forward(self, graph: Graph) -> Tensor:
         method = self._instance(graph)
         with RandomState(self._job.seed, graph.device), torch.no_grad():
-            return logits_of(method, graph).float().cpu()
+            prepared = method.prepared(graph) if method is self._trained else method.graph
+            return logits_of(method, prepared).float().cpu()
 
     def _logits(self, graph: Graph) -> Tensor:
         logits = self._forward(graph)

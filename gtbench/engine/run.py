@@ -14,9 +14,9 @@ import torch
 from gtbench.engine.job import Failure, Job, OnEpochs, Outcome, Tensors, Training
 from gtbench.engine.lane import Lane
 from gtbench.engine.prediction import Predictor
-from gtbench.engine.randomness import deterministic_kernels, fixed_arithmetic
 from gtbench.errors import RunError
 from gtbench.graph.graph import Graph
+from gtbench.plugin.randomness import deterministic_kernels, fixed_arithmetic
 
 MAX_LANES = 32  # torch has this many streams on a device
 _EPOCHS_PER_TURN = 10
@@ -135,17 +135,10 @@ class _Batch:
     def _finish(self, job: Job, seconds: float, lanes: int) -> None:
         lane = self._lanes.pop(job)
         lane.raise_if_diverged()
-        curves = lane.checkpoint.curves()
-        best = lane.checkpoint.best_epoch() if lane.epochs else None
-        lane.checkpoint.restore()
+        facts = lane.finish()
         predictor = Predictor.after_training(job, lane.graph, lane.method)
-        facts = {
-            "seconds": seconds,
-            "peak_memory": _peak_memory(lane.graph.device, lanes),
-            "best_epoch": None if best is None else best + 1,
-            "validation_score": None if best is None else float(curves["score"][best]),
-        }
-        training = Training(predictor.outputs(), predictor.weights, curves, facts)
+        facts |= {"seconds": seconds, "peak_memory": _peak_memory(lane.graph.device, lanes)}
+        training = Training(predictor.outputs(), predictor.weights, lane.checkpoint.curves(), facts)
         self._outcomes[job] = Outcome(training, _evade(job, predictor))
 
     def _evade_from_weights(self, job: Job) -> None:

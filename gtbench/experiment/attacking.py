@@ -7,11 +7,11 @@ from contextlib import redirect_stdout
 from functools import cached_property
 from typing import Any
 
-from gtbench.engine.randomness import CPU, RandomState, derive_seed, fixed_arithmetic
 from gtbench.errors import RunError, Skip
 from gtbench.graph.graph import Graph
 from gtbench.graph.perturbation import Perturbation
 from gtbench.plugin.attack import Attack
+from gtbench.plugin.randomness import CPU, RandomState, derive_seed, fixed_arithmetic
 from gtbench.plugin.spec import Spec
 from gtbench.store import keys
 from gtbench.store.records import Store

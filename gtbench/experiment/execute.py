@@ -110,6 +110,7 @@ def _describe(run: Run, request: Request) -> dict[str, Any]:
         "method": run.method.label,
         "settings": run.method.settings,
         "code": keys.code_version(run.method.cls),
+        "caveats": run.method.cls.caveats(),
         "seed": run.seed,
         "select": str(run.data.rule),
         "device": request.device.type,

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from torch import Tensor
 
 from gtbench.engine.job import Failure
-from gtbench.engine.randomness import fixed_arithmetic
 from gtbench.errors import RequestError, Undefined
 from gtbench.experiment.execute import Work
 from gtbench.experiment.plan import CLEAN, Cell, Plan
 from gtbench.plugin.metric import Metric
 from gtbench.plugin.predictions import Predictions
+from gtbench.plugin.randomness import fixed_arithmetic
 from gtbench.plugin.spec import Spec
 from gtbench.store.records import Record, Store
 
@@ -41,6 +41,8 @@ class Row:
     """Why a metric has no score."""
     inapplicable: frozenset[str] = frozenset()
     """The missing metrics that no choice of nodes would give a value."""
+
+    caveats: tuple[str, ...] = ()
 
     @property
     def collapsed(self) -> bool:
@@ -88,6 +90,7 @@ class Scorer:
             scores=scores,
             missing=missing,
             inapplicable=frozenset(inapplicable),
+            caveats=tuple(record.meta["caveats"]),
         )
 
     def _on_all_nodes(self, record: Record) -> tuple[Predictions, Tensor]:
@@ -159,10 +162,20 @@ def explanations(rows: Sequence[Row]) -> list[str]:
     ]
 
 
+def methods_by_caveat(rows: Sequence[Row]) -> dict[str, list[str]]:
+    pairs = dict.fromkeys((caveat, row.method) for row in rows for caveat in row.caveats)
+    return {caveat: [method for its, method in pairs if its == caveat] for caveat, _ in pairs}
+
+
+def caveat_notes(rows: Sequence[Row]) -> list[str]:
+    caveats = methods_by_caveat(rows)
+    return [f"{method} {caveat}." for caveat in caveats for method in caveats[caveat]]
+
+
 def as_frame(rows: Sequence[Row], metrics: Sequence[Spec[Metric]]) -> pd.DataFrame:
     import pandas as pd  # the command line does without it, and starts sooner
 
     columns = [*COLUMNS, *(metric.label for metric in metrics)]
     frame = pd.DataFrame(as_dicts(rows, metrics), columns=columns)
-    frame.attrs["notes"] = explanations(rows)
+    frame.attrs["notes"] = explanations(rows) + caveat_notes(rows)
     return frame

@@ -18,9 +18,9 @@ import cloudpickle
 import torch
 
 from gtbench.engine.job import Failure, Job, Outcome
-from gtbench.engine.randomness import CPU
 from gtbench.engine.run import run_jobs
 from gtbench.graph.graph import Graph
+from gtbench.plugin.randomness import CPU
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 

@@ -75,6 +75,11 @@ class Adjacency(SparseMatrix):
         sources, targets = self.edge_index
         return torch.stack([targets, sources])[:, targets < sources]
 
+    @cached_property
+    def keys(self) -> Tensor:
+        """The `pair_keys` of `pairs`, which are ascending."""
+        return pair_keys(self.pairs, self.num_nodes)
+
     def degrees(self) -> Tensor:
         return row_sums(self.pattern, self.weights)
 
@@ -97,12 +102,14 @@ class Adjacency(SparseMatrix):
         `gcn` is D^-1/2 (A + I) D^-1/2, `mean` the neighbours' mean, and `sum` is A + I.
         """
         if isinstance(h, Features):
-            if not self.is_constant_with(h):
+            if self.weights.requires_grad or h.requires_grad:
                 return self.aggregate(h.dense(), how)
             known = self._aggregated.setdefault(h, {})
             if how not in known:
                 known[how] = self.aggregate(h.dense(), how)
             return known[how]
+        if h.dim() > 2:
+            return self.aggregate(h.flatten(1), how).view(h.shape)
         if how == "sum":
             return self @ h + h
         scale = self._scale(how)

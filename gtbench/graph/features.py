@@ -30,6 +30,12 @@ class Features:
     def width(self) -> int:
         return self.base.shape[1]
 
+    @property
+    def requires_grad(self) -> bool:
+        if self._origin is None or self._shift is None:
+            return self.base.requires_grad
+        return self._origin.requires_grad or any(part.requires_grad for part in self._shift)
+
     @cached_property
     def sparse(self) -> SparseMatrix | None:
         if self._origin is not None:

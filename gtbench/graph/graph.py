@@ -38,6 +38,10 @@ class Graph:
     """The columns of `x` that only restate the sensitive attribute."""
     group_codes: Tensor
     """What those columns hold for each group."""
+    group_noise: Tensor
+    """The published chance that a node's group was randomised; 0 for true groups."""
+    derived: Mapping[str, Any]
+    """Whatever a method's `prepare` worked out about the graph."""
 
     def __init__(
         self,
@@ -57,6 +61,7 @@ class Graph:
         self.sensitive = None if sensitive is None else inputs.categories(sensitive, "sensitive", n)
         self.num_groups = 0 if self.sensitive is None else int(self.sensitive.max()) + 1
         self.sensitive_columns, self.group_codes = _find_sensitive_columns(self.x, self.sensitive)
+        self.group_noise, self.derived = torch.zeros(()), {}
         masks = [
             inputs.mask(mask, f"{split}_mask", n) & (self.y >= 0)
             for split, mask in zip(SPLITS, (train_mask, val_mask, test_mask), strict=True)
@@ -178,7 +183,7 @@ class Graph:
         n = len(fields["y"])
         pattern = Pattern(fields.pop("rows"), fields.pop("columns"), (n, n))
         graph.adj = Adjacency(pattern, fields.pop("weights"), bool(symmetric))
-        vars(graph).update({"sensitive": None, **fields})
+        vars(graph).update({"sensitive": None, "derived": {}, **fields})
         return graph
 
     def __repr__(self) -> str:

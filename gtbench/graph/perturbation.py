@@ -37,6 +37,8 @@ class Perturbation:
     """Every node's new label."""
     groups: Tensor | None = None
     """Every node's new group. The sensitive features follow it."""
+    group_noise: Tensor | None = None
+    """The chance with which a group was changed, where methods may know it."""
     scored_nodes: Tensor | None = None
     """The test nodes on which the attack is scored, if not all."""
 
@@ -50,6 +52,8 @@ class Perturbation:
             graph = graph.replace(x=graph.x + self.features.to(graph.x)).settled()
         if self.groups is not None:
             graph = graph.with_sensitive(self.groups.to(graph.y)).settled()
+        if self.group_noise is not None:
+            graph = graph.replace(group_noise=self.group_noise.to(graph.x))
         if self.labels is not None:
             graph = graph.replace(y=self.labels.to(graph.y))
         return graph

@@ -14,7 +14,7 @@ def count_non_edges(adj: Adjacency) -> int:
 
 def are_edges(adj: Adjacency, pairs: Tensor) -> Tensor:
     """Which of the 2 × k `pairs` are edges."""
-    keys, edges = pair_keys(pairs, adj.num_nodes), pair_keys(adj.pairs, adj.num_nodes)
+    keys, edges = pair_keys(pairs, adj.num_nodes), adj.keys
     if len(edges) == 0:
         return torch.zeros_like(keys, dtype=torch.bool)
     return edges[torch.searchsorted(edges, keys).clamp(max=len(edges) - 1)] == keys

@@ -5,12 +5,13 @@ from gtbench.graph.features import Features
 from gtbench.graph.pattern import Pattern
 from gtbench.graph.sampling import are_edges, count_non_edges, reassign, sample_non_edges
 from gtbench.graph.sparse import SparseMatrix, at_columns, at_rows, row_sums, sddmm, spmm
-from gtbench.nn.adam import Adam
-from gtbench.nn.backbone import Backbone, BackboneName
+from gtbench.nn.adam import Adam, minimize_together
+from gtbench.nn.backbone import Backbone, BackboneName, Head
 from gtbench.nn.dropout import Dropout
-from gtbench.nn.functional import incidence, log_softmax
+from gtbench.nn.functional import from_lists, incidence, log_softmax, unit_length
 from gtbench.nn.layers import DenseLayer, GATLayer, GCNLayer, GINLayer, Layer, SAGELayer
 from gtbench.nn.subspace import orthonormal_rows
+from gtbench.nn.transformer import TokenTransformer
 from gtbench.nn.views import EdgeViews
 
 __all__ = [
@@ -25,17 +26,21 @@ __all__ = [
     "GATLayer",
     "GCNLayer",
     "GINLayer",
+    "Head",
     "Layer",
     "Pattern",
     "SAGELayer",
     "SparseMatrix",
+    "TokenTransformer",
     "are_edges",
     "at_columns",
     "at_rows",
     "count_non_edges",
+    "from_lists",
     "incidence",
     "key_pairs",
     "log_softmax",
+    "minimize_together",
     "orthonormal_rows",
     "pair_keys",
     "reassign",
@@ -43,4 +48,5 @@ __all__ = [
     "sample_non_edges",
     "sddmm",
     "spmm",
+    "unit_length",
 ]

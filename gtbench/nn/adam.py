@@ -56,6 +56,17 @@ class Adam:
         )  # fmt: skip
 
 
+def minimize_together(loss: Tensor, *optimizers: Adam, opposing: Sequence[Adam] = ()) -> Tensor:
+    """One backward pass and a step of each optimiser; the `opposing` ones step up the loss."""
+    everyone = [*optimizers, *opposing]
+    weights = [weight for optimizer in everyone for weight in optimizer.parameters]
+    gradients = iter(torch.autograd.grad(loss, weights, allow_unused=True))
+    for optimizer in everyone:
+        own = [next(gradients) for _ in optimizer.parameters]
+        optimizer.step([g if g is None or optimizer in optimizers else -g for g in own])
+    return loss.detach()
+
+
 def _laid_out_like(parameter: Tensor, gradient: Tensor) -> Tensor:
     # The fused kernel walks both in memory order.
     if gradient.stride() == parameter.stride():

@@ -5,19 +5,36 @@ from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from typing import Literal
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gtbench.graph.graph import Graph
 from gtbench.nn.dropout import Dropout
-from gtbench.nn.layers import DenseLayer, GATLayer, GCNLayer, GINLayer, Layer, SAGELayer
+from gtbench.nn.layers import DenseLayer, GATLayer, GCNLayer, GINLayer, Layer, SAGELayer, States
+from gtbench.nn.transformer import TokenTransformer
 
-BackboneName = Literal["mlp", "gcn", "sage", "gin", "gat"]
+BackboneName = Literal["mlp", "gcn", "sage", "gin", "gat", "transformer"]
+
+
+class Head(nn.Linear):
+    """A linear classifier. For two classes it has one output, the logit of class 1 against 0."""
+
+    def __init__(self, in_channels: int, num_classes: int) -> None:
+        super().__init__(in_channels, 1 if num_classes == 2 else num_classes)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self.as_logits(super().forward(input))
+
+    def as_logits(self, outputs: Tensor) -> Tensor:
+        return F.pad(outputs, (1, 0)) if self.out_features == 1 else outputs
 
 
 class Backbone(nn.Module):
     """Layers of one kind with ReLU and dropout between them: `backbone(graph)` gives the outputs.
 
-    Only GAT's hidden layers have several `heads`.
+    With `head`, the last layer gives an embedding of width `hidden`, and a linear classifier
+    follows it directly. Of a GAT, only the hidden layers have several `heads`.
     """
 
     def __init__(
@@ -29,28 +46,48 @@ class Backbone(nn.Module):
         layers: int = 2,
         dropout: float = 0.5,
         heads: int = 4,
+        head: bool = False,
     ) -> None:
         super().__init__()
-        widths = [in_channels, *[hidden] * (layers - 1), out_channels]
-        self.layers = nn.ModuleList(
-            _layer(kind, fan_in, fan_out, hidden, heads if depth < layers else 1)
-            for depth, (fan_in, fan_out) in enumerate(pairwise(widths), start=1)
-        )
-        self.dropouts = nn.ModuleList(Dropout(dropout) for _ in range(layers - 1))
+        last = hidden if head else out_channels
+        if kind == "transformer":
+            built: list[Layer] = [
+                TokenTransformer(in_channels, last, hidden, layers, heads, dropout)
+            ]
+        else:
+            widths = pairwise([in_channels, *[hidden] * (layers - 1), last])
+            built = [
+                _layer(kind, fan_in, fan_out, hidden, heads if depth < layers else 1)
+                for depth, (fan_in, fan_out) in enumerate(widths, start=1)
+            ]
+        self.layers = nn.ModuleList(built)
+        self.dropouts = nn.ModuleList(Dropout(dropout) for _ in built[1:])
+        self.head = Head(hidden, out_channels) if head else None
 
-    def forward(self, graph: Graph) -> Tensor:
-        first, *others = self.layers
-        h = first(graph.features, graph.adj)
-        for dropout, layer in zip(self.dropouts, others, strict=True):
+    def forward(self, graph: Graph, masks: Tensor | None = None) -> Tensor:
+        if self.head is None:
+            return self.embed(graph, masks)
+        return self.head.as_logits(self.embed(graph, masks, self.head.weight) + self.head.bias)
+
+    def embed(
+        self, graph: Graph, masks: Tensor | None = None, then: Tensor | None = None
+    ) -> Tensor:
+        """The last layer's output. `masks` and `then` are as for a `Layer`."""
+        h: States = graph.features
+        *hidden_layers, last = self.layers
+        for layer, dropout in zip(hidden_layers, self.dropouts, strict=True):
             assert isinstance(dropout, Dropout)
-            h = layer(dropout.after_relu_(h), graph.adj)
-        return h
+            h, masks = dropout.after_relu_(layer(h, graph.adj, masks)), None
+        return last(h, graph.adj, masks, then)
+
+    def input_linears(self) -> list[nn.Linear]:
+        first = self.layers[0]
+        assert isinstance(first, Layer)
+        return first.input_linears()
 
     def input_weights(self) -> Tensor:
         """The rows by which the first layer multiplies the features."""
-        first = self.layers[0]
-        assert isinstance(first, Layer)
-        return first.input_weights()
+        return torch.cat([linear.weight for linear in self.input_linears()])
 
     @contextmanager
     def shared_dropout(self) -> Iterator[None]:

@@ -1,5 +1,7 @@
 """Message-passing layers. Each equals PyG's and is twice differentiable in the edge weights."""
 
+from __future__ import annotations
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -8,70 +10,115 @@ from gtbench.graph.adjacency import Adjacency, Aggregation
 from gtbench.graph.features import Features
 from gtbench.graph.sparse import at_columns, at_rows, row_sums, spmm
 
+States = Tensor | Features
 
-def _project(h: Tensor | Features, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+
+def project(h: States, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if isinstance(h, Tensor):
         return F.linear(h, weight, bias)
     return h.project(weight) if bias is None else h.project(weight) + bias
 
 
-def _propagate(h: Tensor | Features, adj: Adjacency, how: Aggregation, linear: nn.Linear) -> Tensor:
-    """Aggregation and a linear layer. They commute, so the cheaper order is taken."""
-    aggregate_first = linear.in_features <= linear.out_features
+def _linear_map(
+    h: States,
+    linear: nn.Linear,
+    adj: Adjacency,
+    how: Aggregation | None,
+    masks: Tensor | None,
+    then: Tensor | None,
+) -> Tensor:
+    """Column masks, aggregation, a linear layer and one more matrix, in the cheapest order."""
+    weight, bias = linear.weight, linear.bias
+    if then is not None:
+        weight, bias = then @ weight, None if bias is None else then @ bias
+    if masks is not None:
+        weight = (masks[:, None] * weight).flatten(0, 1)
+        bias = None if bias is None else bias.repeat(len(masks))
+    aggregate_first = weight.shape[1] <= weight.shape[0]
     if isinstance(h, Features):
         aggregate_first = h.sparse is None and (aggregate_first or adj.is_constant_with(h))
-    if aggregate_first:
-        return linear(adj.aggregate(h, how))
-    return adj.aggregate(_project(h, linear.weight), how) + linear.bias
+    if how is None:
+        out = project(h, weight, bias)
+    elif aggregate_first:
+        out = F.linear(adj.aggregate(h, how), weight, bias)
+    else:
+        out = adj.aggregate(project(h, weight), how) + bias
+    return out if masks is None else out.unflatten(1, (len(masks), -1))
 
 
 class Layer(nn.Module):
-    """Maps node states and edges to new node states: `layer(h, adj)`."""
+    """Maps node states and edges to new node states: `layer(h, adj)`.
+
+    With `masks`, K × width, the layer is applied to `h * mask` for each, and gives nodes × K × out;
+    it takes such states too. With `then`, it gives `layer(h, adj) @ then.T`. A linear layer folds
+    both into its weights.
+    """
 
     linear: nn.Linear
 
-    def input_weights(self) -> Tensor:
-        """The rows by which the layer multiplies its input. It sees nothing outside their span."""
-        return self.linear.weight
+    def forward(
+        self, h: States, adj: Adjacency, masks: Tensor | None = None, then: Tensor | None = None
+    ) -> Tensor:
+        if masks is not None:
+            h = (h.dense() if isinstance(h, Features) else h)[:, None] * masks
+        if isinstance(h, Tensor) and h.dim() == 3:
+            out = torch.stack([self.transform(each, adj) for each in h.unbind(1)], dim=1)
+        else:
+            out = self.transform(h, adj)
+        return out if then is None else F.linear(out, then)
+
+    def transform(self, h: States, adj: Adjacency) -> Tensor:
+        """What a layer that folds nothing has to define."""
+        raise NotImplementedError
+
+    def input_linears(self) -> list[nn.Linear]:
+        """The maps that read the input. The layer sees nothing outside the span of their rows."""
+        return [self.linear]
 
 
 class DenseLayer(Layer):
     """A linear layer, which ignores the edges."""
 
+    aggregation: Aggregation | None = None
+
     def __init__(self, in_channels: int, out_channels: int) -> None:
         super().__init__()
         self.linear = nn.Linear(in_channels, out_channels)
 
-    def forward(self, h: Tensor | Features, adj: Adjacency) -> Tensor:
-        return _project(h, self.linear.weight, self.linear.bias)
+    def forward(
+        self, h: States, adj: Adjacency, masks: Tensor | None = None, then: Tensor | None = None
+    ) -> Tensor:
+        return _linear_map(h, self.linear, adj, self.aggregation, masks, then)
 
 
-class GCNLayer(Layer):
+class GCNLayer(DenseLayer):
     """D^-1/2 (A + I) D^-1/2 H W + b (Kipf and Welling, 2017)."""
 
+    aggregation = "gcn"
+
     def __init__(self, in_channels: int, out_channels: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(in_channels, out_channels)
+        super().__init__(in_channels, out_channels)
         nn.init.xavier_uniform_(self.linear.weight)
         nn.init.zeros_(self.linear.bias)
 
-    def forward(self, h: Tensor | Features, adj: Adjacency) -> Tensor:
-        return _propagate(h, adj, "gcn", self.linear)
 
-
-class SAGELayer(Layer):
+class SAGELayer(DenseLayer):
     """W (the neighbours' mean) + W_root h + b (Hamilton et al., 2017)."""
 
+    aggregation = "mean"
+
     def __init__(self, in_channels: int, out_channels: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(in_channels, out_channels)
+        super().__init__(in_channels, out_channels)
         self.root = nn.Linear(in_channels, out_channels, bias=False)
 
-    def forward(self, h: Tensor | Features, adj: Adjacency) -> Tensor:
-        return _propagate(h, adj, "mean", self.linear) + _project(h, self.root.weight)
+    def forward(
+        self, h: States, adj: Adjacency, masks: Tensor | None = None, then: Tensor | None = None
+    ) -> Tensor:
+        own = _linear_map(h, self.root, adj, None, masks, then)
+        return super().forward(h, adj, masks, then) + own
 
-    def input_weights(self) -> Tensor:
-        return torch.cat([self.linear.weight, self.root.weight])
+    def input_linears(self) -> list[nn.Linear]:
+        return [self.root, self.linear]
 
 
 class GINLayer(Layer):
@@ -86,8 +133,11 @@ class GINLayer(Layer):
         self.linear = nn.Linear(in_channels, hidden)
         self.rest = nn.Sequential(nn.LayerNorm(hidden), nn.ReLU(), nn.Linear(hidden, out_channels))
 
-    def forward(self, h: Tensor | Features, adj: Adjacency) -> Tensor:
-        return self.rest(_propagate(h, adj, "sum", self.linear))
+    def forward(
+        self, h: States, adj: Adjacency, masks: Tensor | None = None, then: Tensor | None = None
+    ) -> Tensor:
+        out = self.rest(_linear_map(h, self.linear, adj, "sum", masks, None))
+        return out if then is None else F.linear(out, then)
 
 
 class GATLayer(Layer):
@@ -107,8 +157,8 @@ class GATLayer(Layer):
         for weight in (self.linear.weight, self.source, self.target):
             nn.init.xavier_uniform_(weight)
 
-    def forward(self, h: Tensor | Features, adj: Adjacency) -> Tensor:
-        heads = _project(h, self.linear.weight).chunk(len(self.source), dim=1)
+    def transform(self, h: States, adj: Adjacency) -> Tensor:
+        heads = project(h, self.linear.weight).chunk(len(self.source), dim=1)
         outputs = [
             _attend(head.contiguous(), source, target, adj)
             for head, source, target in zip(heads, self.source, self.target, strict=True)
@@ -119,13 +169,13 @@ class GATLayer(Layer):
 def _attend(h: Tensor, source: Tensor, target: Tensor, adj: Adjacency) -> Tensor:
     pattern = adj.pattern
     sent, received = h @ source, h @ target
-    scores = F.leaky_relu(at_rows(pattern, received) + at_columns(pattern, sent), 0.2)
+    scores = F.leaky_relu_(at_rows(pattern, received) + at_columns(pattern, sent), 0.2)
     own_scores = F.leaky_relu(received + sent, 0.2)
     with torch.no_grad():
         present = scores.masked_fill(adj.weights == 0, -torch.inf)
         peak = own_scores.scatter_reduce(0, pattern.rows.long(), present, "amax")
     # Only an absent edge can score above the peak. The cap keeps 0 times its share at 0.
-    shares = adj.weights * (scores - at_rows(pattern, peak)).clamp(max=30).exp()
+    shares = adj.weights * (scores - at_rows(pattern, peak)).clamp(max=30).exp_()
     own_share = (own_scores - peak).exp()
     total = row_sums(pattern, shares) + own_share
     return (spmm(pattern, shares, h) + own_share[:, None] * h) / total[:, None]

@@ -14,15 +14,19 @@ class EdgeViews:
     """Draws graphs that lack each edge with probability `drop` and gain `add` × edges new ones.
 
     New edges come from a pool of non-edges stored beside the real ones, and a view is a symmetric
-    0/1 weight on each. Call `redraw_pool` now and then from a method's `between`.
+    0/1 weight on each. Call `redraw_pool` now and then from a method's `between`. `drop`
+    may also give a probability for each of `adj.pairs`.
     """
 
-    def __init__(self, adj: Adjacency, drop: float, add: float, by_degree: bool = False) -> None:
+    def __init__(
+        self, adj: Adjacency, drop: float | Tensor, add: float = 0, by_degree: bool = False
+    ) -> None:
         self._adj = adj
         self._by_degree = by_degree
         edges = adj.pairs.shape[1]
         self._pool_size = min(round(_POOL_PER_ADDED_EDGE * add * edges), count_non_edges(adj))
-        self._chance = adj.weights.new_full((edges + self._pool_size,), 1 - drop)
+        self._chance = adj.weights.new_empty(edges + self._pool_size)
+        self._chance[:edges] = 1 - drop
         self._chance[edges:] = add * edges / max(self._pool_size, 1)
         self._pattern, self._pair_of_entry = self._lay_out()
 

@@ -22,9 +22,10 @@ class BackboneMethod(Method):
         layers: int = param(2, "depth", min=1, max=1000, choices=[2, 3, 4])
         dropout: float = param(0.5, "between layers", min=0, below=1, choices=[0.3, 0.5, 0.7])
         heads: int = param(4, "attention heads, where there is attention", min=1)
+        head: bool = param(False, "the last layer embeds, and a linear classifier follows")
 
         def __post_init__(self) -> None:
-            if self.backbone == "gat" and self.hidden % self.heads:
+            if self.backbone in ("gat", "transformer") and self.hidden % self.heads:
                 raise ValueError(f"hidden={self.hidden} must be a multiple of heads={self.heads}")
 
     replayable = True
@@ -34,12 +35,13 @@ class BackboneMethod(Method):
         self.ignores_edges = params.backbone == "mlp"
         self.net = Backbone(
             params.backbone,
-            graph.num_features,
+            self.graph.num_features,
             params.hidden,
             graph.num_classes,
             params.layers,
             params.dropout,
             params.heads,
+            params.head,
         )
 
     def forward(self, graph: Graph) -> Tensor:

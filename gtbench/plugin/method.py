@@ -9,10 +9,14 @@ from typing import Any, ClassVar
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gtbench.errors import RunError
 from gtbench.graph.graph import Graph
 from gtbench.nn.adam import Adam
 from gtbench.plugin.component import Component, Needs
 from gtbench.plugin.params import param
+from gtbench.plugin.predictions import Predictions
+from gtbench.plugin.prepared import cached_preparation
+from gtbench.plugin.randomness import RandomState
 
 
 class Method(Component, nn.Module):
@@ -32,28 +36,51 @@ class Method(Component, nn.Module):
     """A step has fixed shapes and reads no tensor's value in Python, so a GPU can replay it."""
     ignores_edges: bool = False
     """Its predictions do not depend on the edges, so edge attacks rightly leave them unchanged."""
+    reconstruction: ClassVar[bool] = False
+    """It was rebuilt from a description, without the authors' code or full text."""
+    predicts_with_groups: ClassVar[bool] = False
+    """It needs each node's group to predict, even if that is not among the features."""
     between_every: int = 1
     """How many epochs pass between two calls of `between`."""
 
     def __init__(self, graph: Graph, params: Any) -> None:
         super().__init__(params)
-        self.graph = graph
+        self.graph = self.prepared(graph)
 
     @classmethod
     def facts(cls) -> list[str]:
-        return [*cls.needs.in_words(), *["Replayed on a GPU."] * cls.replayable]
+        caveats = [f"It {caveat}." for caveat in cls.caveats()]
+        return [*caveats, *cls.needs.in_words(), *["Replayed on a GPU."] * cls.replayable]
+
+    @classmethod
+    def caveats(cls) -> list[str]:
+        """What has to be said wherever its results are shown."""
+        applies = {
+            "is a reconstruction, not the authors' method as published": cls.reconstruction,
+            "needs the sensitive attribute at prediction time": cls.predicts_with_groups,
+        }
+        return [caveat for caveat, holds in applies.items() if holds]
 
     def forward(self, graph: Graph) -> Tensor:
         """Logits, nodes × classes, for any graph on these nodes, attacked ones included."""
         raise NotImplementedError(f"{type(self).__name__} must define forward(graph)")
 
+    def forward_on(self, nodes: Tensor) -> Tensor:
+        """Some nodes' logits on the training graph. Override it if they can be had for less."""
+        return logits_of(self, self.graph).index_select(0, nodes)
+
     def loss(self) -> Tensor:
         """What a step minimises."""
-        return self.cross_entropy(self(self.graph))
+        nodes = self.graph.train_nodes
+        return F.cross_entropy(self.forward_on(nodes), self.graph.y.index_select(0, nodes))
 
     def step(self) -> Tensor | None:
         """One epoch of training. Returns the loss, for the learning curve."""
         return self.optimizer.minimize(self.loss())
+
+    def prepare(self, graph: Graph) -> Graph:
+        """Work on the graph alone, from `self.params`. Every graph passes through it, once."""
+        return graph
 
     def fit(self) -> None:
         """Training that comes before the epochs or, in a method without parameters, is all."""
@@ -61,9 +88,25 @@ class Method(Component, nn.Module):
     def between(self, epoch: int) -> None:
         """Work before `epoch` that cannot be replayed. It must write into existing tensors."""
 
+    def finish(self) -> None:
+        """Fitting that follows the choice of checkpoint. It writes into parameters or buffers."""
+
     def native_score(self) -> Tensor | None:
         """The authors' own checkpoint rule, higher being better; used under `--select native`."""
         return None
+
+    def prepared(self, graph: Graph) -> Graph:
+        if type(self).prepare is Method.prepare:
+            return graph
+        with RandomState(0, graph.device):  # all seeds share the result
+            return cached_preparation(self, graph, type(self).prepare)
+
+    def validation(self) -> Predictions:
+        """The predictions on validation nodes, for any metric."""
+        graph, nodes = self.graph, self.graph.val_nodes
+        groups = None if graph.sensitive is None else graph.sensitive.index_select(0, nodes)
+        y = graph.y.index_select(0, nodes)
+        return Predictions(self.forward_on(nodes), y, groups, graph.num_groups)
 
     @cached_property
     def optimizer(self) -> Adam:
@@ -73,3 +116,14 @@ class Method(Component, nn.Module):
         """The mean loss of all nodes' `logits` on `nodes`, by default the training nodes."""
         nodes = self.graph.train_nodes if nodes is None else nodes
         return F.cross_entropy(logits.index_select(0, nodes), self.graph.y.index_select(0, nodes))
+
+
+def logits_of(method: Method, graph: Graph) -> Tensor:
+    logits = method(graph)
+    shape = (graph.num_nodes, graph.num_classes)
+    if not isinstance(logits, Tensor) or logits.shape != shape:
+        found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        raise RunError(
+            f"forward() must return logits of shape {shape}, nodes × classes: got {found}"
+        )
+    return logits

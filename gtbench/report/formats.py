@@ -34,6 +34,8 @@ _LATEX = str.maketrans(
         "−": "$-$",
         "–": "--",
         "°": r"$^\circ$",
+        "†": r"$^\dagger$",
+        "‡": r"$^\ddagger$",
         "\n": " ",
     }
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from gtbench.engine.selection import Rule
-from gtbench.files import digest
+from gtbench.files import digest, digest_of_named
 from gtbench.graph.graph import Graph
 from gtbench.graph.perturbation import Perturbation
 from gtbench.plugin.attack import Attack
@@ -23,6 +23,8 @@ _TRAINING_PATH = (
     "plugin/attack.py",
     "plugin/metric.py",
     "plugin/predictions.py",
+    "plugin/prepared.py",
+    "plugin/randomness.py",
 )
 _CORE = hash_files(path for glob in _TRAINING_PATH for path in Path(__file__).parents[1].glob(glob))
 
@@ -37,7 +39,7 @@ def code_version(cls: type[Component]) -> str:
 
 
 def content_key(content: Graph | Perturbation) -> str:
-    return digest(*(part for item in sorted(content.tensors().items()) for part in item))
+    return digest_of_named(content.tensors())
 
 
 def attack_key(data_key: str, attack: Spec[Attack], seed: int) -> str:

@@ -1,0 +1,48 @@
+"""Keeping what `Method.prepare` made, by the graph's content and the parameters that it read."""
+
+from __future__ import annotations
+
+import copy
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from gtbench.files import digest_of_named
+from gtbench.graph.graph import Graph
+
+# Enough for one run's graphs: clean, bare and a few attacked, each also with its groups flipped.
+_KEPT = 12
+
+
+class _WatchedParams:
+    def __init__(self, params: Any) -> None:
+        self._params = params
+        self.read: dict[str, Any] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return self.read.setdefault(name, getattr(self._params, name))
+
+
+@dataclass(frozen=True, eq=False)
+class _Entry:
+    key: tuple[object, ...]
+    read: dict[str, Any]
+    graph: Graph
+
+
+_entries: deque[_Entry] = deque(maxlen=_KEPT)
+
+
+def cached_preparation(method: Any, graph: Graph, prepare: Callable[[Any, Graph], Graph]) -> Graph:
+    key = (type(method), graph.device, digest_of_named(graph.tensors()))
+    for entry in _entries:
+        if entry.key == key and all(getattr(method.params, n) == v for n, v in entry.read.items()):
+            _entries.remove(entry)
+            break
+    else:
+        watched = copy.copy(method)
+        watched.params = params = _WatchedParams(method.params)
+        entry = _Entry(key, params.read, prepare(watched, graph))
+    _entries.append(entry)
+    return entry.graph
