@@ -1,4 +1,4 @@
-"""Times the commands that should feel instant, beside the imports that a cached run cannot avoid."""
+"""Times commands that should feel instant, beside the imports that a cached run cannot avoid."""
 
 import statistics
 import subprocess

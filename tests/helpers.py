@@ -13,7 +13,8 @@ from gtbench.plugin.spec import resolve
 from gtbench.store.records import Store
 
 SMALL = "synthetic:nodes=200"
-BACKBONES = ["mlp", "gcn", "sage", "gin", "gat"]
+PYG_BACKBONES = ["mlp", "gcn", "sage", "gin", "gat"]
+BACKBONES = [*PYG_BACKBONES, "transformer"]
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "gtbench"]
 
@@ -58,9 +59,24 @@ def method_spec(method, **defaults):
     return resolve(method, gtbench.Method, installed(), defaults)
 
 
+def brief(method):
+    """The method with its own long preliminaries and inner loops cut short."""
+    short = {
+        "generator_rounds": 1,
+        "steps": 1,
+        "estimator_epochs": 3,
+        "pretraining_epochs": 3,
+        "discriminator_steps": 1,
+        "classifier_steps": 2,
+        "generator_steps": 1,
+    }
+    spec = method_spec(method)
+    return method, {k: v for k, v in short.items() if k in spec.settings and k not in spec.label}
+
+
 def make_job(method, graph, seed=0, epochs=12, select=None):
     rule = choose_rule(select, graph, installed())
-    return Job(f"seed {seed}", method_spec(method, epochs=epochs), seed, rule)
+    return Job(f"seed {seed}", method_spec(brief(method), epochs=epochs), seed, rule)
 
 
 def fitted(method, graph):

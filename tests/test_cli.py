@@ -72,6 +72,16 @@ def test_a_collapsed_result_is_never_marked_best(command):
     assert sum(line.count("**") for line in lines) >= 2 * 11
 
 
+def test_caveats_are_shown_with_the_method_and_its_results(command):
+    request = f"run -d {SMALL} -m ntfc -m threshold --seeds 1 --epochs 9 --jobs 1"
+    table, log = command(request)[1], command(f"{request} --format csv")[2]
+    for text in ("ntfc†", "threshold‡", "† This is a reconstruction", "‡ This needs the sensitive"):
+        assert text in table
+    assert "ntfc is a reconstruction" in log
+    for name in ("rfcgnn", "nt-fairgnn", "ntfc"):
+        assert "It is a reconstruction" in command(f"show {name}")[1]
+
+
 def test_exit_statuses(command):
     assert command("run -m mpl")[::2] == (2, "Error: There is no method 'mpl'. Did you mean mlp?\n")
     assert command("run --format yaml")[0] == 2

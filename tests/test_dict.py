@@ -21,6 +21,10 @@ def dense_layer(layer, h, a):
         return layer.linear(a @ h / a.sum(1, keepdim=True).clamp(min=1)) + layer.root(h)
     if isinstance(layer, nn.GINLayer):
         return layer.rest(layer.linear((a + eye) @ h))
+    if isinstance(layer, nn.TokenTransformer):
+        scale = (a + eye).sum(1).rsqrt()
+        step = scale[:, None] * (a + eye) * scale
+        return layer.on_tokens(torch.stack([h, step @ h, step @ step @ h], 1))
     if isinstance(layer, nn.DenseLayer):
         return layer.linear(h)
     heads = []
@@ -32,8 +36,9 @@ def dense_layer(layer, h, a):
 
 
 def dense_logits(method, x, a):
-    first, second = method.net.layers
-    return dense_layer(second, dense_layer(first, x, a).relu(), a)
+    for depth, layer in enumerate(method.net.layers):
+        x = dense_layer(layer, x.relu() if depth else x, a)
+    return x
 
 
 def dense_penalty(method, edge_probe, feature_probe):

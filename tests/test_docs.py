@@ -2,9 +2,9 @@ import re
 import runpy
 
 import pytest
-from helpers import ROOT, SMALL, gtbench_command
 
 from gtbench.plugin.registry import KINDS, installed
+from helpers import ROOT, SMALL, gtbench_command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 

@@ -17,7 +17,7 @@ from loky.backend import get_context
 import gtbench
 from gtbench.experiment import worker
 from gtbench.plugin.registry import installed
-from helpers import COMMAND, SMALL, gtbench_command, random_graph, records, scores
+from helpers import COMMAND, SMALL, brief, gtbench_command, random_graph, records, scores
 
 
 class Faulty(gtbench.BackboneMethod):
@@ -39,7 +39,7 @@ FAULTS = {
     "exit": lambda method: sys.exit("enough"),
     "allocate": lambda method: torch.empty(2**60, dtype=torch.uint8),
     "overwrite": lambda method: method.graph.y.clamp_(max=0),
-    "diverge": lambda method: method.net.input_weights().data.mul_(1e20),
+    "diverge": lambda method: method.net.input_linears()[0].weight.data.mul_(1e20),
     "terminate": lambda method: os.kill(os.getpid(), signal.SIGTERM),
     "kill": lambda method: os.kill(os.getpid(), signal.SIGKILL),
 }
@@ -97,7 +97,7 @@ def test_wrong_logits_fail_and_unmet_needs_are_skipped(run):
 
 @pytest.mark.parametrize("shape", [{"edges": 0}, {"classes": 3, "groups": 3, "nodes": 90}])
 def test_every_method_copes_with_an_awkward_graph(run, shape):
-    methods = list(installed().entries["method"])
+    methods = list(map(brief, installed().entries["method"]))
     frame = run(random_graph(**shape), methods, ["random-edges", "label-noise"], epochs=3)
     assert "failed" not in set(frame.status), frame.attrs["notes"]
     assert frame[frame.status == "ok"].log_loss.notna().all()

@@ -4,13 +4,13 @@ import torch_geometric.nn as pyg
 from torch.testing import assert_close
 
 from gtbench import nn
-from helpers import BACKBONES, dense, in_float64, random_graph
+from helpers import BACKBONES, PYG_BACKBONES, dense, in_float64, random_graph
 
 
 def pyg_twin(layer):
     """PyG's layer with the same parameter objects."""
     fan_out, fan_in = layer.linear.weight.shape
-    if isinstance(layer, nn.DenseLayer):
+    if type(layer) is nn.DenseLayer:
         return lambda h, edge_index: layer.linear(h)
     if isinstance(layer, nn.GINLayer):
         twin = pyg.GINConv(torch.nn.Identity())
@@ -36,7 +36,7 @@ def network(kind, graph, layers=2, hidden=8):
     return net
 
 
-@pytest.mark.parametrize("kind", BACKBONES)
+@pytest.mark.parametrize("kind", PYG_BACKBONES)
 @pytest.mark.parametrize("layers", [1, 2, 4])
 @pytest.mark.parametrize(("features", "words"), [(5, False), (20, False), (200, True)])
 def test_backbones_equal_pyg(kind, layers, features, words):
@@ -55,6 +55,33 @@ def test_backbones_equal_pyg(kind, layers, features, words):
             for out in (ours, expected)
         ]
         assert_close(*gradients)
+
+
+@pytest.mark.parametrize("kind", BACKBONES)
+@pytest.mark.parametrize("layers", [1, 2])
+@pytest.mark.parametrize(("features", "classes"), [(5, 2), (200, 3)])
+def test_folded_masks_and_heads_equal_the_plain_passes(kind, layers, features, classes):
+    graph = in_float64(random_graph(features=features, words=features > 100))
+    net = nn.Backbone(kind, features, 8, classes, layers, heads=2, head=True).double().eval()
+    masks = torch.rand(3, features, dtype=torch.float64, requires_grad=True)
+    plain = torch.stack([net.head(net.embed(graph.replace(x=graph.x * m))) for m in masks], 1)
+    folded = net(graph, masks)
+    assert folded.shape == (60, 3, classes)
+    assert_close(folded, plain)
+    assert_close(*(torch.autograd.grad(out.sin().sum(), masks) for out in (folded, plain)))
+
+
+def test_the_transformer_block_equals_torchs():
+    block = nn.TokenTransformer(5, 2, 8, layers=1, heads=2, dropout=0).encoder[0]
+    for parameter in block.parameters():
+        parameter.data += torch.randn_like(parameter)
+    twin = torch.nn.TransformerEncoderLayer(8, 2, 16, 0, "gelu", batch_first=True, norm_first=True)
+    twin.self_attn.in_proj_weight = block.queries_keys_values.weight
+    twin.self_attn.in_proj_bias = block.queries_keys_values.bias
+    twin.self_attn.out_proj, twin.norm1 = block.merge[0], block.attention_norm
+    twin.norm2, twin.linear1, _, twin.linear2, _ = block.feed_forward
+    tokens = torch.randn(7, 4, 8).double()
+    assert_close(block.double()(tokens), twin.double()(tokens))
 
 
 def test_gcn_with_unequal_weights_equals_pyg():

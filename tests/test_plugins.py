@@ -11,7 +11,7 @@ from torch_geometric.nn import GAT
 import gtbench
 from gtbench.plugin.params import parameters
 from gtbench.plugin.registry import KINDS, Registry, default_name, installed
-from helpers import SMALL, gtbench_command, method_spec, records
+from helpers import SMALL, gtbench_command, method_spec, random_graph, records
 
 
 class MyGAT(gtbench.Method):
@@ -42,6 +42,35 @@ def test_a_pyg_model_trains_as_in_a_hand_written_loop(run, store):
         optimizer.step()
     expected = net.eval()(graph.x, graph.edge_index)
     torch.testing.assert_close(record.tensors("outputs")["logits"], expected, atol=1e-3, rtol=1e-3)
+
+
+PREPARED = []
+
+
+class Thinned(gtbench.BackboneMethod):
+    @dataclass(frozen=True)
+    class Params(gtbench.BackboneMethod.Params):
+        keep: float = 0.5
+
+    def prepare(self, graph):
+        PREPARED.append(graph.num_edges)
+        pairs = graph.adj.pairs[:, torch.rand(graph.num_edges) < self.params.keep]
+        thinned = gtbench.nn.Adjacency.from_edges(pairs, graph.num_nodes)
+        return graph.replace(adj=thinned, derived={"seen": True})
+
+    def forward(self, graph):
+        assert graph.derived["seen"]
+        return super().forward(graph)
+
+
+def test_prepare_runs_once_for_each_graph_and_for_the_parameters_that_it_reads(run):
+    graph = random_graph(groups=0)
+    edges = graph.num_edges
+    frame = run(graph, [Thinned, (Thinned, {"hidden": 8})], "random-edges:kind=add", seeds=2)
+    assert set(frame.status) == {"ok"}
+    assert sorted(PREPARED) == [0, edges, int(1.2 * edges), int(1.2 * edges)]
+    run(graph, (Thinned, {"keep": 0.9}))
+    assert PREPARED[4:] == [edges]
 
 
 @pytest.mark.parametrize(

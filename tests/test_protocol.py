@@ -9,8 +9,8 @@ import torch
 from torch_geometric.nn import GCNConv
 
 import gtbench
-from gtbench.engine.randomness import derive_seed
 from gtbench.engine.selection import choose_rule
+from gtbench.plugin.randomness import derive_seed
 from gtbench.plugin.registry import installed
 from gtbench.report.intervals import Bootstrap, noise_floor
 from gtbench_zoo.metrics.fairness import SPGap
@@ -63,6 +63,31 @@ def test_rule_1_changing_test_labels_changes_no_prediction(run, store):
     first, second = (record.tensors("outputs")["logits"] for record in records(store))
     assert torch.equal(first, second)
     assert frame.accuracy.sum() == pytest.approx(1)
+
+
+class Memoriser(gtbench.Method):
+    """Learns the validation labels by heart, and gets every other node wrong."""
+
+    ignores_edges = True
+
+    def __init__(self, graph, params):
+        super().__init__(graph, params)
+        self.register_buffer("answers", 1 - graph_arrays()["y"])
+
+    def finish(self):
+        self.answers[self.graph.val_nodes] = self.graph.y[self.graph.val_nodes]
+
+    def forward(self, graph):
+        return torch.eye(2)[self.answers]
+
+
+def test_rule_1_what_is_fitted_on_validation_nodes_is_scored_there_by_cross_fitting(run, store):
+    graph = random_graph()
+    run(graph, Memoriser, select="accuracy")
+    (record,) = records(store)
+    predicted = record.tensors("outputs")["logits"].argmax(1)
+    assert torch.equal(predicted[graph.val_nodes], graph.y[graph.val_nodes])
+    assert record.meta["validation_score"] == 0
 
 
 class Scripted(gtbench.Method):

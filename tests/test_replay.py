@@ -17,6 +17,11 @@ REPLAYABLE = [
     *(name for name, entry in installed().entries["method"].items() if entry.load().replayable),
     *(f"dict:backbone={backbone}" for backbone in BACKBONES if backbone != "gcn"),
     "dict:views=2,eps_l=0.1,eps_s=0.1,power_steps=1,radius=9",
+    "fdgnn:ego=two-hop,layers=2,target=predictions",
+    "fairgnn:known=10,estimator_epochs=3",
+    "fairsin:discriminator_steps=1",
+    "fairvgnn:backbone=gin,layers=2,keep=1,classifier_clamp=1",
+    "gap-penalty:gap=eo",
 ]
 
 
@@ -28,7 +33,7 @@ def obstacle(method, graph=None, select=None):
 @pytest.mark.parametrize("method", REPLAYABLE)
 @pytest.mark.parametrize("words", [False, True])
 def test_the_zoo_passes_the_trace_check(method, words):
-    graph = random_graph(features=600 if words else 5, words=words)
+    graph = random_graph(features=300 if words else 5, words=words)
     assert obstacle(method, graph) is None
     assert obstacle(method, graph, "native") is None
 

@@ -45,11 +45,15 @@ class SensitiveNoise(gtbench.Attack):
     def perturb(self, graph: Graph) -> gtbench.Perturbation:
         groups, others = graph.sensitive, graph.num_groups - 1
         assert groups is not None
+        chance = self.rate
         if self.params.epsilon is not None:
-            chosen = torch.rand(len(groups)) < others / (math.exp(self.params.epsilon) + others)
+            chance = others / (math.exp(self.params.epsilon) + others)
+            chosen = torch.rand(len(groups)) < chance
         elif self.params.balanced:
             each = [choose(groups == group, self.rate) for group in range(graph.num_groups)]
             chosen = torch.stack(each).any(0)
         else:
             chosen = choose(groups >= 0, self.rate)
-        return gtbench.Perturbation(groups=nn.reassign(groups, chosen, graph.num_groups))
+        return gtbench.Perturbation(
+            groups=nn.reassign(groups, chosen, graph.num_groups), group_noise=torch.tensor(chance)
+        )

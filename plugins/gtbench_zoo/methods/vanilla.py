@@ -6,12 +6,13 @@ from typing import Literal
 from torch import Tensor
 
 import gtbench
-from gtbench import param
+from gtbench import nn, param
+from gtbench_zoo.metrics.utility import LogLoss
 
 
 class Vanilla(gtbench.BackboneMethod):
     def native_score(self) -> Tensor:
-        return -self.cross_entropy(self(self.graph), self.graph.val_nodes)
+        return -LogLoss().compute(self.validation())
 
 
 class MLP(Vanilla):
@@ -52,3 +53,23 @@ class GAT(Vanilla):
     @dataclass(frozen=True)
     class Params(Vanilla.Params):
         backbone: Literal["gat"] = param("gat")
+
+
+class Transformer(Vanilla):
+    """NAGphormer's transformer on two hops of features, without its eigenvectors.
+
+    It is differentiable in the edge weights, so DICT can train it.
+    """
+
+    @dataclass(frozen=True)
+    class Params(Vanilla.Params):
+        lr: float = param(0.003)
+        backbone: Literal["transformer"] = param("transformer")
+        layers: int = param(1, choices=[1, 2])
+        dropout: float = param(0.3)
+
+    def forward_on(self, nodes: Tensor) -> Tensor:
+        (layer,) = self.net.layers
+        assert isinstance(layer, nn.TokenTransformer)
+        outputs = layer.transform(self.graph.features, self.graph.adj, nodes)
+        return outputs if self.net.head is None else self.net.head(outputs)

@@ -1,0 +1,29 @@
+"""The time and memory of one default run of each method on one core, with everything included."""
+
+import argparse
+import tempfile
+import time
+
+import gtbench
+from gtbench.plugin.registry import installed
+from gtbench.store.records import Store
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*", default=list(installed().entries["method"]))
+    parser.add_argument("-d", "--dataset", default="credit")
+    options = parser.parse_args()
+    print("| method | seconds | GB |\n|:--|--:|--:|")
+    for method in options.methods:
+        with tempfile.TemporaryDirectory() as store:
+            started = time.perf_counter()
+            gtbench.run(options.dataset, method, seeds=1, device="cpu", store=store)
+            seconds = time.perf_counter() - started
+            for record in Store(store).all("runs"):
+                gigabytes = record.meta["peak_memory"] / 1e9
+                print(f"| `{method}` | {seconds:.0f} | {gigabytes:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

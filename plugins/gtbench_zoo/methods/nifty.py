@@ -1,0 +1,58 @@
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from gtbench import Graph, param
+from gtbench_zoo.parts.siamese import FLIPS_THE_FEATURE, SiameseMethod
+
+
+class NIFTY(SiameseMethod):
+    """Makes embeddings agree between two noisy views, one with the sensitive feature flipped.
+
+    Agarwal, Lakkaraju and Zitnik, "Towards a Unified Framework for Fair and Stable Graph
+    Representation Learning" (2021).
+    """
+
+    @dataclass(frozen=True)
+    class Params(SiameseMethod.Params):
+        drop_edges: float = param(
+            0.001, "chance that a view drops an edge", min=0, below=1, choices=[0.001, 0.01, 0.1]
+        )
+        noisy_columns: float = param(
+            0.1, "chance that a view shifts a column", min=0, max=1, choices=[0.05, 0.1, 0.3]
+        )
+
+    needs = FLIPS_THE_FEATURE
+
+    def fit(self) -> None:
+        self.worlds = self.graph, *self.graph.counterfactuals()
+
+    def draw_view(self, graph: Graph) -> Graph:
+        """An edge's directions are dropped independently. The picked columns share one shift."""
+        kept = torch.rand_like(graph.adj.weights).ge_(self.params.drop_edges)
+        picked = torch.rand_like(graph.x[:1]).lt_(self.params.noisy_columns)
+        shift = picked.index_fill_(1, graph.sensitive_columns, 0) * picked.new_empty(()).normal_()
+        features = graph.features.shifted(picked.new_ones(graph.num_nodes, 1), shift)
+        return graph.replace(adj=graph.adj.with_weights(kept), features=features)
+
+    def classification(self, views: list[Graph], nodes: Tensor) -> Tensor:
+        # The classifier is not folded in, so that each view's aggregated features are used again.
+        embeddings = torch.cat([self.net.embed(view).index_select(0, nodes) for view in views])
+        y = self.graph.y.index_select(0, nodes).repeat(len(views))
+        return torch.nn.functional.cross_entropy(self.classifier(embeddings), y)
+
+    def step(self) -> Tensor:
+        views, train = list(map(self.draw_view, self.worlds)), self.graph.train_nodes
+        heads = (self.heads(self.net.embed(view), train) for view in views)
+        return self.two_steps(self.disagreement(*heads), lambda: self.classification(views, train))
+
+    @cached_property
+    def validation_views(self) -> list[Graph]:
+        return list(map(self.draw_view, self.worlds))
+
+    def native_score(self) -> Tensor:
+        views, nodes = self.validation_views, self.graph.val_nodes
+        heads = (self.heads(self.net.embed(view).index_select(0, nodes)) for view in views)
+        return -self.disagreement(*heads) - self.classification(views, nodes)

@@ -1,0 +1,68 @@
+"""Differentiable statistics over groups. Nodes of unknown group are left out of all of them."""
+
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gtbench import Graph, nn
+
+Gap = Literal["sp", "eo"]
+
+
+def groups_of(graph: Graph) -> Tensor:
+    assert graph.sensitive is not None, "a method that reads groups must say so in `needs`"
+    return graph.sensitive
+
+
+def one_hot(values: Tensor, size: int) -> Tensor:
+    """size × nodes. The column of an unknown value is zero."""
+    return (values == torch.arange(size, device=values.device)[:, None]).float()
+
+
+def averaging(members: Tensor) -> Tensor:
+    """0/1 rows turned into rows that take a mean."""
+    return members / members.sum(-1, keepdim=True).clamp(min=1)
+
+
+class SoftGap:
+    """A gap in mean predicted probability: SP over all nodes, or EO over the training nodes."""
+
+    def __init__(self, graph: Graph, gap: Gap) -> None:
+        members = one_hot(groups_of(graph), graph.num_groups)[None]
+        self._classes = slice(1 if graph.num_classes == 2 else 0, None)
+        if gap == "eo":
+            labels = one_hot(graph.y.where(graph.train_mask, -1), graph.num_classes)
+            members = members * labels[self._classes, None]
+        self.members = members
+        """1 or classes × groups × nodes: who counts towards each rate."""
+        self._means = averaging(members).to(graph.x)
+        self._absent = 2 * (members.sum(-1) == 0).to(graph.x)
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        p = nn.log_softmax(logits).T[self._classes].exp()
+        rates = (self._means * p[:, None]).sum(-1)
+        # A group without nodes is pushed out of the running for both highest and lowest.
+        spread = (rates - self._absent).amax(1) - (rates + self._absent).amin(1)
+        return spread.amax().clamp(min=0)
+
+
+def covariance_weights(memberships: Tensor, known: Tensor) -> Tensor:
+    """Rows whose product with any values is their covariance with each row of `memberships`."""
+    weights = averaging(known.to(memberships))
+    return weights * (memberships - (memberships * weights).sum(-1, keepdim=True))
+
+
+class GroupLoss:
+    """The mean loss of logits that guess a binary attribute, over the nodes where it is known."""
+
+    def __init__(self, targets: Tensor) -> None:
+        self._targets = targets.clamp(min=0)
+        self._weights = averaging((targets >= 0).to(targets))
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        """`logits` has a row for each node, and any number of guesses in it."""
+        logits = logits.reshape(len(logits), -1)
+        losses = F.softplus(logits) - self._targets[:, None] * logits
+        return (self._weights @ losses).mean()

@@ -1,0 +1,69 @@
+"""Each node's most relevant others by personalised PageRank, without any n × n matrix."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gtbench import nn
+
+_SOURCES_AT_ONCE = 512
+
+
+def as_scipy(adj: nn.Adjacency, weights: Tensor | None = None) -> Any:
+    import scipy.sparse  # slow to import, and a cached run never needs it
+
+    parts = (adj.weights if weights is None else weights), adj.pattern.columns, adj.pattern.offsets
+    arrays = tuple(part.detach().cpu().numpy().copy() for part in parts)
+    return scipy.sparse.csr_array(arrays, shape=adj.pattern.shape)
+
+
+def identity_blocks(n: int) -> Iterator[Any]:
+    """The rows of the identity, a block at a time."""
+    import scipy.sparse
+
+    for start in range(0, n, _SOURCES_AT_ONCE):
+        rows = min(_SOURCES_AT_ONCE, n - start)
+        yield scipy.sparse.eye_array(rows, n, k=start, dtype=np.float32, format="csr")
+
+
+def pagerank_blocks(walk: Any, restart: float, steps: int, tolerance: float) -> Iterator[Any]:
+    """Blocks of rows of what `steps` iterations of r <- restart e + (1 - restart) r P give.
+
+    Mass is not followed from a node where it has thinned to under `tolerance` for each edge. That
+    bounds the work for a source, whatever the size of the graph. Tolerance 0 is exact.
+    """
+    least = tolerance * np.diff(walk.indptr)
+    onward = (walk * (1 - restart)).astype(np.float32)
+    for mass in identity_blocks(walk.shape[0]):
+        stopped = []
+        for step in range(steps):
+            stopped.append(mass * restart)
+            if step:  # even a hub is followed from itself
+                mass.data[mass.data < least[mass.indices]] = 0
+                mass.eliminate_zeros()
+            mass = mass @ onward
+            if mass.nnz == 0:
+                break
+        yield sum(reversed(stopped), mass)
+
+
+def top_others(blocks: Iterator[Any], k: int) -> tuple[Tensor, Tensor]:
+    """For each row, its `k` highest-scoring other nodes, and which of the `k` places are filled.
+
+    An empty place holds the node itself.
+    """
+    members: list[NDArray[np.int64]] = []
+    for block in blocks:
+        for start, stop in zip(block.indptr[:-1], block.indptr[1:], strict=True):
+            node, columns, scores = len(members), block.indices[start:stop], block.data[start:stop]
+            wanted = (columns != node) & (scores > 0)
+            columns, scores = columns[wanted], scores[wanted]
+            if len(scores) > k:
+                columns = columns[np.argpartition(-scores, k)[:k]]
+            members.append(np.concatenate([np.sort(columns), np.full(k - len(columns), node)]))
+    chosen = torch.from_numpy(np.stack(members))
+    return chosen, chosen != torch.arange(len(chosen))[:, None]
