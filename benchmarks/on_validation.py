@@ -4,15 +4,27 @@ import argparse
 
 import gtbench
 
-COLUMNS = ["accuracy", "balanced_accuracy", "auroc", "sp_gap", "eo_gap", "collapsed"]
+COLUMNS = [
+    "accuracy",
+    "balanced_accuracy",
+    "auroc",
+    "sp_gap",
+    "eo_gap",
+    "rule",
+    "counterfactual_flips",
+    "collapsed",
+]
 
 
-def without_test_nodes(dataset):
-    """The dataset with its validation nodes in the test nodes' place, and no test label left."""
+def without_test_nodes(dataset, halves):
+    """The dataset with validation nodes in the test nodes' place, and no test label left."""
     graph = gtbench.load_graph(dataset).without_test_labels()
-    graph = graph.replace(test_nodes=graph.val_nodes)
-    graph.name = dataset
-    return graph
+    val = graph.val_nodes
+    splits = [(val[::2], val[1::2]), (val[1::2], val[::2])] if halves else [(val, val)]
+    for choosing, scoring in splits:
+        each = graph.replace(val_nodes=choosing, test_nodes=scoring)
+        each.name = dataset
+        yield each
 
 
 def main():
@@ -21,17 +33,22 @@ def main():
     parser.add_argument("-m", "--method", action="append", required=True)
     parser.add_argument("-a", "--attack", action="append")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument(
+        "--halves", action="store_true", help="choose the epoch on one half, and score the other"
+    )
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--store", default="results/validation")
     options = parser.parse_args()
     frame = gtbench.run(
-        [without_test_nodes(dataset) for dataset in options.dataset],
+        [g for dataset in options.dataset for g in without_test_nodes(dataset, options.halves)],
         options.method,
         options.attack,
         seeds=options.seeds,
         jobs=options.jobs,
         store=options.store,
     )
+    frame["dataset"] = frame["dataset"].str.removesuffix("-2")
+    frame["rule"] = frame.balanced_accuracy - (frame.sp_gap + frame.eo_gap) / 8
     groups = frame.groupby(["dataset", "attack", "method"], sort=False)
     means = 100 * groups[COLUMNS].mean().dropna(axis="columns", how="all")
     print(means.assign(seconds=groups["seconds"].mean()).round(1).to_string())

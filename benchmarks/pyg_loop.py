@@ -41,7 +41,7 @@ def train(graph, layout, seed, epochs):
     train_y, val_y = y[train_nodes], y[val_nodes]
     val_groups = None if graph.sensitive is None else graph.sensitive[val_nodes]
     model = GCN(graph.num_features, graph.num_classes).to(x.device)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=1e-5, fused=True)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4, fused=True)
     best_score, best_weights = -float("inf"), None
     for _ in range(epochs):
         model.train()

@@ -139,7 +139,9 @@ def test_names_stay_text_in_every_format():
     assert console.file.getvalue().count("[/bold]:smile:") == 5
 
 
-def test_a_narrow_terminal_never_cuts_a_number():
-    console = Console(file=io.StringIO(), width=50, force_terminal=True)
+@pytest.mark.parametrize("width", [50, 80])
+def test_a_narrow_terminal_never_cuts_a_number(width):
+    console = Console(file=io.StringIO(), width=width, force_terminal=True, color_system=None)
     formats.print_table(table_of("a-method-with-a-long-name"), console)
-    assert console.file.getvalue().count("12.3 ± 0.4") == 12
+    assert console.file.getvalue().count("12.3±0.4") == 12
+    assert max(map(len, console.file.getvalue().splitlines())) <= 80

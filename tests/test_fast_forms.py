@@ -9,7 +9,6 @@ import pytest
 import scipy.optimize
 import torch
 import torch.nn.functional as F
-from helpers import dense, fitted, in_float64, random_graph
 from sklearn.metrics import balanced_accuracy_score
 from torch.testing import assert_close
 from torch_geometric.nn import SAGEConv
@@ -22,6 +21,7 @@ from gtbench_zoo.methods.fairsin import other_group_means
 from gtbench_zoo.methods.ntfc import shrinkage
 from gtbench_zoo.parts import spectrum
 from gtbench_zoo.parts.groups import SoftGap
+from helpers import dense, fitted, in_float64, random_graph
 
 bce = F.binary_cross_entropy_with_logits
 
@@ -171,22 +171,22 @@ def test_sfgs_risk_equals_a_scalar_search(alpha):
     assert sfg.chi_square_risk(losses, alpha).item() == pytest.approx(found.fun, abs=1e-5)
 
 
-def test_sfgs_projection_is_the_nearest_point_that_meets_the_bound():
+def test_sfgs_projection_equals_the_iteration_on_stacked_matrices():
     random = np.random.default_rng(0)
-    weights, left = random.random((2, 3, 2)), random.random((3, 3))
-
-    def norm(w):
-        return np.linalg.norm(left @ w.reshape(2, 3, 2).sum(0), 2)
-
-    nearest = scipy.optimize.minimize(
-        lambda w: np.square(w - weights.ravel()).sum(),
-        weights.ravel() / 10,
-        bounds=[(0, None)] * 12,
-        constraints={"type": "ineq", "fun": lambda w: 2 - norm(w)},
-    )
-    projected = sfg.project(weights, left, np.eye(2), np.ones(2), 2)
-    assert norm(projected) < 2.01 < norm(weights)
-    np.testing.assert_allclose(projected.ravel(), nearest.x, atol=0.1)
+    weights, left, right = random.normal(size=(2, 3, 3)), *random.normal(size=(2, 3, 3))
+    scale, stacked, wide = np.diag([1, 0.5, 0.2]), np.vstack(weights), np.hstack([left, left])
+    step, duals = (np.linalg.norm(left, 2) * np.linalg.norm(right, 2)) ** -2, [np.zeros((3, 3))] * 2
+    for t in range(100):
+        ahead = duals[-1] + t / (t + 3.1) * (duals[-1] - duals[-2])
+        moved = np.maximum(stacked - wide.T @ ahead @ right.T, 0)
+        product = wide @ moved @ right @ scale
+        u, singular, vh = np.linalg.svd(ahead / step + product)
+        duals.append(ahead + step * product - step * u @ np.diag(singular.clip(max=0.5)) @ vh)
+        if np.linalg.norm((np.linalg.svd(product)[1] - 0.5).clip(min=0)) < 0.01:
+            break
+    assert 1 < t < 99
+    projected = sfg.project(weights, left, right, scale.diagonal(), 0.5)
+    np.testing.assert_allclose(np.vstack(projected), moved, atol=1e-10)
 
 
 def test_gear_equals_pyg_on_the_subgraphs_of_dense_pagerank(graph):
@@ -203,7 +203,9 @@ def test_gear_equals_pyg_on_the_subgraphs_of_dense_pagerank(graph):
     for node in range(60):
         members = derived["members"][node][derived["filled"][node]]
         best = ranks[node].topk(6).values
-        assert_close(ranks[node, members].sort(descending=True).values, best[best > 0], atol=1e-6, rtol=0)
+        assert_close(
+            ranks[node, members].sort(descending=True).values, best[best > 0], atol=1e-6, rtol=0
+        )
         edges = subgraph(members, graph.edge_index, relabel_nodes=True, num_nodes=60)[0]
         h = twins[1](twins[0](graph.x[members], edges).relu(), edges)
         assert_close(logits[node], method.classifier(h[0]))
@@ -245,7 +247,10 @@ def test_eigenvectors_equal_the_dense_ones(nodes):
 def test_tokens_equal_the_dense_powers(graph, name):
     method = fitted(f"{name}:hops=2,eigenvectors=3", graph).eval()
     same_group = (graph.sensitive[:, None] == graph.sensitive).double().fill_diagonal_(0)
-    step, tokens = same_group if name == "fairgt" else normalised(graph.adj), method.graph.derived["tokens"]
+    step, tokens = (
+        same_group if name == "fairgt" else normalised(graph.adj),
+        method.graph.derived["tokens"],
+    )
     assert torch.equal(tokens[:, 0, :5], graph.x)
     assert_close(tokens[:, 1:], torch.stack([step @ tokens[:, 0], step @ step @ tokens[:, 0]], 1))
 
@@ -264,7 +269,9 @@ def test_the_soft_gap_equals_its_formula(classes, groups, gap):
     spreads = []
     for c in range(classes == 2, classes):
         counted = graph.train_mask & (graph.y == c) if gap == "eo" else graph.y >= 0
-        means = [logits.softmax(1)[counted & (graph.sensitive == g), c].mean() for g in range(groups)]
+        means = [
+            logits.softmax(1)[counted & (graph.sensitive == g), c].mean() for g in range(groups)
+        ]
         spreads.append(max(means) - min(means))
     assert_close(SoftGap(graph, gap)(logits), max(spreads))
 

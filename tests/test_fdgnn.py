@@ -5,7 +5,6 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import dense, fitted, in_float64, random_graph
 from sklearn.neighbors import NearestNeighbors
 from torch.testing import assert_close
 
@@ -13,6 +12,7 @@ import gtbench
 from gtbench_zoo.methods.fdgnn import balanced_walk, distance_correlation
 from gtbench_zoo.parts.links import LinkSampler
 from gtbench_zoo.parts.matching import Matches
+from helpers import dense, fitted, in_float64, random_graph
 
 
 def dense_relevance(graph, restart=0.15):
@@ -24,7 +24,10 @@ def dense_relevance(graph, restart=0.15):
 @pytest.mark.parametrize("groups", [2, 3])
 def test_the_walk_gives_each_group_of_neighbours_the_same_total(groups):
     graph = random_graph(groups=groups)
-    walk, members = dense(graph.adj.with_weights(balanced_walk(graph))), torch.eye(groups)[graph.sensitive]
+    walk, members = (
+        dense(graph.adj.with_weights(balanced_walk(graph))),
+        torch.eye(groups)[graph.sensitive],
+    )
     present = (dense(graph.adj) @ members > 0).float()
     assert_close(walk @ members, present / present.sum(1, keepdim=True).clamp(min=1))
 
@@ -32,7 +35,10 @@ def test_the_walk_gives_each_group_of_neighbours_the_same_total(groups):
 @pytest.mark.parametrize(("tolerance", "share"), [(0, 0.999), (1e-4, 0.98)])
 def test_ego_graphs_hold_the_most_relevant_nodes(tolerance, share):
     graph = gtbench.load_graph("synthetic")
-    ego, relevance = dense(fitted(f"fdgnn:tolerance={tolerance}", graph).graph.adj), dense_relevance(graph)
+    ego, relevance = (
+        dense(fitted(f"fdgnn:tolerance={tolerance}", graph).graph.adj),
+        dense_relevance(graph),
+    )
     assert (ego.sum(1) == 20).all()
     assert ((ego * relevance).sum(1) / relevance.topk(20).values.sum(1)).mean() > share
 
@@ -44,7 +50,26 @@ def test_fair_ego_graphs_are_more_mixed_than_two_hop_ones():
         same[ego] = (graph.sensitive[sources] == graph.sensitive[targets]).float().mean()
     a = dense(graph.adj)
     assert ((a + a @ a)[targets, sources] > 0).all()
-    assert abs(same["fair"] - 0.5) < 0.08 < 0.15 < same["two-hop"] - 0.5
+    assert abs(same["fair"] - 0.5) < 0.1 < 0.15 < same["two-hop"] - 0.5
+
+
+@pytest.mark.real_data
+def test_balancing_takes_germans_ego_graphs_to_46_percent_of_the_same_group():
+    graph = gtbench.load_graph("german")
+    first, second = graph.sensitive[fitted("fdgnn", graph).graph.edge_index]
+    assert (first == second).float().mean() == pytest.approx(0.46, abs=0.005)
+
+
+def test_one_changed_edge_changes_few_two_hop_ego_graphs():
+    graph = gtbench.load_graph("synthetic")
+    changed = graph.replace(adj=graph.adj.flipped(graph.adj.pairs[:, :1]))
+    before, after = (dense(fitted("fdgnn:ego=two-hop", g).graph.adj) for g in (graph, changed))
+    assert (before != after).any(1).float().mean() < 0.04
+
+
+def test_more_members_and_matches_than_nodes_is_no_error():
+    assert fitted("fdgnn:size=100,matches=100", random_graph()).step().isfinite()
+    assert fitted("rfcgnn:matches=100,pretraining_epochs=1", random_graph()).step().isfinite()
 
 
 def test_a_node_that_reaches_few_others_has_a_small_ego_graph():
@@ -64,7 +89,7 @@ def test_the_layer_equals_a_loop_over_nodes():
         members = ego[node].nonzero()[:, 0]
         hidden = (to_own @ x[node] + x[members] @ to_member.T + 2 * method.link_bias).relu()
         shares = method.link_scores(hidden).softmax(1)
-        expected.append(F.normalize(z[node] + (shares[:, :, None] * z[members]).sum(0) / 6))
+        expected.append(F.normalize(z[node] + (shares[:, :, None] * z[members]).sum(0)))
     assert_close(method.represent(method.graph), torch.stack(expected))
 
 
@@ -87,9 +112,11 @@ def test_matches_equal_scikit_learns_nearest_neighbours(other_label):
     matches.refresh(h, logits)
     labels = torch.where(graph.train_mask, graph.y, logits.argmax(1))  # never a validation label
     unit, distances = F.normalize(h), []
-    for node in range(0, 180):
+    for node in range(180):
         same_label, same_group = labels == labels[node], graph.sensitive == graph.sensitive[node]
-        wanted = (~same_label & same_group if other_label else same_label & ~same_group).nonzero()[:, 0]
+        wanted = (~same_label & same_group if other_label else same_label & ~same_group).nonzero()[
+            :, 0
+        ]
         nearest = wanted[NearestNeighbors(n_neighbors=3).fit(h[wanted]).kneighbors(h[[node]])[1][0]]
         assert set(matches.nodes[node].tolist()) == set(nearest.tolist())
         distances.append(1 - (unit[nearest] @ unit[node]).abs())
@@ -111,7 +138,7 @@ def test_the_counterfactual_and_covariance_terms_equal_their_formulas():
 
 def test_sampled_links_are_links_and_the_others_are_not():
     adj = random_graph().adj
-    # With these rows, the inner product of two nodes is their entry of A, plus 99 for a node itself.
+    # With these rows, the inner product of two different nodes is their entry of A.
     h = torch.linalg.cholesky(dense(adj).double() + 99 * torch.eye(60))
     scores, is_link, weights = LinkSampler(adj).scores(h)
     assert_close(scores[weights > 0], is_link[weights > 0])

@@ -34,7 +34,7 @@ def test_a_pyg_model_trains_as_in_a_hand_written_loop(run, store):
     graph = gtbench.load_graph(SMALL)
     torch.manual_seed(3)
     net = GAT(graph.num_features, 8, 2, graph.num_classes, dropout=0.3)
-    optimizer = torch.optim.Adam(net.parameters(), lr=0.01, weight_decay=1e-5)
+    optimizer = torch.optim.Adam(net.parameters(), lr=0.01, weight_decay=5e-4)
     for _ in range(record.meta["best_epoch"]):
         optimizer.zero_grad()
         logits = net(graph.x, graph.edge_index)[graph.train_mask]
@@ -100,6 +100,14 @@ def test_a_methods_own_epochs_beat_the_requests():
     assert [method_spec(m, epochs=5).params.epochs for m in ("gcn", "gcn:epochs=9")] == [5, 9]
 
 
+def test_a_field_without_a_type_is_an_error_rather_than_ignored():
+    with pytest.raises(TypeError, match="lr needs a type"):
+
+        class Untyped(gtbench.Method):
+            class Params(gtbench.Method.Params):
+                lr = 0.5
+
+
 def test_a_field_declared_again_keeps_its_bounds():
     class Narrow(gtbench.BackboneMethod):
         class Params(gtbench.BackboneMethod.Params):
@@ -130,6 +138,8 @@ def test_a_field_declared_again_keeps_its_bounds():
         ({"datasets": "synthetic:labels=9999"}, "labels must be from 2"),
         ({"datasets": "synthetic:split=-1"}, "standard or a whole number"),
         ({"metrics": "auc"}, "Did you mean auroc"),
+        ({"methods": [("gcn", 3)]}, "is not a method"),
+        ({"select": ["accuracy"]}, "select must be text"),
         ({"seeds": 0}, "seeds must be"),
         ({"seeds": [-1]}, "seeds must be"),
         ({"epochs": 0}, "epochs must be"),

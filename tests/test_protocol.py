@@ -222,6 +222,19 @@ def test_rule_4_a_method_blind_to_the_attack_is_not_scored(run):
     assert "ignores_edges" in frame.attrs["notes"][0]
 
 
+def test_rule_4_nor_is_one_that_keeps_its_features(run):
+    class KeepsItsFeatures(gtbench.BackboneMethod):
+        def __init__(self, graph, params):
+            super().__init__(graph, params)
+            self.register_buffer("x", graph.x.clone())
+
+        def forward(self, graph):
+            return self.net(graph.replace(x=self.x))
+
+    frame = run(SMALL, [KeepsItsFeatures, "majority"], "feature-noise")
+    assert frame.status.tolist() == ["ok", "failed", "ok", "ok"]
+
+
 @pytest.mark.parametrize(("mode", "share_attacked"), [("evasion", 0), ("poisoning", 0.5)])
 def test_rule_4_only_poisoning_reaches_training(run, mode, share_attacked):
     class Trained(gtbench.BackboneMethod):

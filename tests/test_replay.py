@@ -10,6 +10,7 @@ from gtbench.engine import lane as lane_module
 from gtbench.engine import run as run_module
 from gtbench.engine.job import Training
 from gtbench.engine.lane import Lane
+from gtbench.engine.replay import CaptureError
 from gtbench.plugin.registry import installed
 from helpers import BACKBONES, SMALL, make_job, random_graph
 
@@ -82,6 +83,14 @@ def test_the_trace_check_names_the_obstacle_and_its_line(factor, reason):
     assert found.where.startswith(__file__)
 
 
+def test_the_trace_check_sees_a_value_that_between_replaces():
+    class Scheduled(with_factor(lambda method, _: method.factor)):
+        def between(self, epoch):
+            self.factor = float(epoch > 8)
+
+    assert "Python number" in obstacle(Scheduled).reason
+
+
 @pytest.mark.parametrize(("layer", "passes"), [(SAGEConv, True), (GCNConv, False)])
 def test_the_trace_check_on_pyg_layers(layer, passes):
     class OneLayer(gtbench.Method):
@@ -141,6 +150,15 @@ def test_a_step_that_cannot_be_replayed_runs_eagerly(train, caplog):
     counting = with_factor(lambda method, _: method.steps)
     assert_identical(train(counting, [0, 1], replay=True)[1], train(counting, [1], replay=False)[0])
     assert "runs without replay" in caplog.text
+
+
+@pytest.mark.parametrize("error", [CaptureError, torch.OutOfMemoryError])
+def test_a_run_that_cannot_be_captured_is_retried_eagerly(train, monkeypatch, error):
+    def refuse(step):
+        raise error("no")
+
+    monkeypatch.setattr(lane_module, "capture", refuse)
+    assert_identical(train("gcn", [0, 1], replay=True)[1], train("gcn", [1], replay=False)[0])
 
 
 def test_out_of_memory_is_retried_with_fewer_lanes(train, monkeypatch):

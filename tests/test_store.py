@@ -1,5 +1,7 @@
+import argparse
 import importlib
 import shutil
+import subprocess
 import sys
 
 import pandas as pd
@@ -102,6 +104,40 @@ def test_editing_a_method_or_what_it_imports_reruns_it(run, tmp_path, monkeypatc
     assert trains_after(method=METHOD.replace("*", "/"))
 
 
+OPTIONS = argparse.Namespace(factor=1.0)
+
+
+def factor():
+    return OPTIONS.factor
+
+
+class Configured(gtbench.BackboneMethod):
+    strength = 1
+
+    def loss(self):
+        return super().loss() * factor() * self.strength
+
+
+def test_a_changed_global_or_class_attribute_reruns_a_method(run, monkeypatch, trainings):
+    counts = []
+    for owner, name, value in [(OPTIONS, "factor", 1.0)] * 2 + [
+        (OPTIONS, "factor", 2.0),
+        (Configured, "strength", 3),
+    ]:
+        monkeypatch.setattr(owner, name, value)
+        run(SMALL, Configured)
+        counts.append(len(trainings))
+    assert counts == [1, 1, 2, 3]
+
+
+def test_the_zoo_has_the_same_identity_in_every_process():
+    script = """from gtbench.plugin.registry import installed
+for kind in ("method", "attack", "metric"):
+    print([entry.load().identity() for entry in installed().entries[kind].values()])"""
+    first, second = (subprocess.check_output([sys.executable, "-c", script]) for _ in range(2))
+    assert first == second
+
+
 def test_a_class_without_readable_source_is_never_served_from_the_store(run, trainings):
     notebook = {"__name__": "a_notebook", "gtbench": gtbench}
     exec("class Typed(gtbench.BackboneMethod): pass", notebook)
@@ -151,6 +187,16 @@ def test_load_keeps_unlike_results_apart(run, store):
     for epochs in (3, 4):
         run(SMALL, "gcn", epochs=epochs)
     assert gtbench.load(store).method.tolist() == ["gcn [epochs=3]", "gcn [epochs=4]"]
+
+
+def test_load_keeps_the_seeds_of_one_method_together(run, store):
+    class Local(gtbench.BackboneMethod):
+        pass
+
+    run(SMALL, ["gcn", Local], seeds=2)
+    run(f"{SMALL},seed=0", "gcn:hidden=64", seeds=3)
+    sizes = gtbench.load(store).groupby(["dataset", "method"]).size()
+    assert sizes.to_dict() == {(SMALL, "gcn"): 3, (SMALL, "local"): 2}
 
 
 def test_a_record_holds_the_whole_run(run, store):

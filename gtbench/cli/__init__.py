@@ -50,4 +50,5 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
     finally:
-        gc.freeze()  # spares the exit a last collection over all of torch's objects
+        if "triton" not in sys.modules:  # which would report its objects as leaks
+            gc.freeze()  # spares the exit a last collection over all of torch's objects

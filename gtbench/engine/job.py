@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from gtbench.engine.replay import CaptureError
 from gtbench.engine.selection import Rule
 from gtbench.errors import RunError, Skip
 from gtbench.graph.perturbation import Perturbation
@@ -45,6 +46,7 @@ class Failure:
     traceback: str = ""
     out_of_memory: bool = False
     skipped: bool = False
+    in_capture: bool = False
 
     @staticmethod
     def of(error: BaseException) -> Failure:
@@ -54,7 +56,9 @@ class Failure:
             return Failure("out of memory", trace, out_of_memory=True)
         if isinstance(error, Skip | RunError):
             return Failure(text, trace, skipped=isinstance(error, Skip))
-        return Failure(f"{type(error).__name__}: {text}", trace)
+        return Failure(
+            f"{type(error).__name__}: {text}", trace, in_capture=isinstance(error, CaptureError)
+        )
 
 
 @dataclass(frozen=True)
@@ -77,3 +81,10 @@ class Outcome:
     def out_of_memory(self) -> bool:
         parts = [self.training, *self.evasions.values()]
         return any(isinstance(part, Failure) and part.out_of_memory for part in parts)
+
+    @property
+    def may_succeed_eagerly(self) -> bool:
+        """A captured graph needs memory of its own, and refuses some operations."""
+        return self.out_of_memory or (
+            isinstance(self.training, Failure) and self.training.in_capture
+        )

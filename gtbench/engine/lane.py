@@ -63,7 +63,9 @@ class Lane:
         self.advance(1)
         with self._active():
             self.checkpoint = Checkpoint(self.method, 2)
-            return find_obstacle(self._epoch, self.graph.device)
+            every = self.method.between_every
+            last = max(1, (self.epochs - 1) // every) * every
+            return find_obstacle(self._epoch, lambda: self.method.between(last), self.graph.device)
 
     def start_replaying(self) -> None:
         self.advance(1)  # fills caches and compiles kernels, neither of which can be captured

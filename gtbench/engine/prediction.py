@@ -36,6 +36,7 @@ class Predictor:
         self._job = job
         self._graph = graph
         self._trained = trained
+        self._blindness: dict[str, bool] = {}
         self.weights = weights
 
     @staticmethod
@@ -57,24 +58,32 @@ class Predictor:
 
     def outputs(self, evasion: Perturbation | None = None) -> Tensors:
         graph = self._graph if evasion is None else evasion.apply(self._graph)
-        if evasion is not None and evasion.edges is not None and self._is_blind_to_edges:
-            raise RunError(
-                "its logits stay the same without any edge, so it would look perfectly robust. "
-                "Read the edges from forward()'s graph, or set ignores_edges = True"
-            )
+        for part in ("edges", "features"):
+            if getattr(evasion, part, None) is not None and self._is_blind_to(part):
+                raise RunError(
+                    f"its logits stay the same without any {part}, so it would look perfectly "
+                    f"robust. Read them from forward()'s graph, or set ignores_{part} = True"
+                )
         outputs = {"logits": self.clean_logits if evasion is None else self._logits(graph)}
         if flipped := [self._logits(other) for other in graph.counterfactuals()]:
             outputs["flipped_logits"] = torch.stack(flipped)
         return outputs
 
-    @cached_property
-    def _is_blind_to_edges(self) -> bool:
-        graph = self._graph
-        if graph.num_edges == 0 or self._instance(graph).ignores_edges:
-            return False
-        no_edges = Adjacency.from_edges(graph.adj.pairs[:, :0], graph.num_nodes)
-        bare = self._forward(graph.replace(adj=no_edges))
-        return torch.allclose(bare, self.clean_logits, rtol=1e-6, atol=1e-7)
+    def _is_blind_to(self, part: str) -> bool:
+        if part not in self._blindness:
+            graph = self._graph
+            if part == "edges":
+                bare = graph.replace(
+                    adj=Adjacency.from_edges(graph.adj.pairs[:, :0], graph.num_nodes)
+                )
+            else:
+                bare = graph.replace(x=torch.zeros_like(graph.x))
+            self._blindness[part] = (
+                (graph.num_edges > 0 if part == "edges" else bool(graph.x.any()))
+                and not getattr(self._instance(graph), f"ignores_{part}")
+                and torch.allclose(self._forward(bare), self.clean_logits, rtol=1e-6, atol=1e-7)
+            )
+        return self._blindness[part]
 
     def _instance(self, graph: Graph) -> Method:
         if self.weights is None:

@@ -6,6 +6,10 @@ from collections.abc import Callable
 import torch
 
 
+class CaptureError(RuntimeError):
+    pass
+
+
 def capture(step: Callable[[], None]) -> Callable[[], None]:
     """Record `step` on the current stream without running it. Each call of the result runs it.
 
@@ -22,6 +26,10 @@ def capture(step: Callable[[], None]) -> Callable[[], None]:
             step()
         finally:
             graph.capture_end()
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise CaptureError(str(error)) from error
     finally:
         if collecting:
             gc.enable()

@@ -6,7 +6,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
 
 import torch
@@ -14,7 +14,7 @@ import torch
 from gtbench.engine.job import Failure, Job, OnEpochs, Outcome, Tensors, Training
 from gtbench.engine.lane import Lane
 from gtbench.engine.prediction import Predictor
-from gtbench.errors import RunError
+from gtbench.errors import RunError, Skip
 from gtbench.graph.graph import Graph
 from gtbench.plugin.randomness import deterministic_kernels, fixed_arithmetic
 
@@ -32,7 +32,7 @@ def run_jobs(
     graph: Graph, jobs: Sequence[Job], device: torch.device, on_epochs: OnEpochs
 ) -> Iterator[tuple[Job, Outcome]]:
     """The outcomes of jobs that differ only in seed and attacks. A failing job stops no other."""
-    replay = replays_on(device) and jobs[0].method.cls.replayable
+    replay = replays_on(device) and _can_replay(graph, jobs, device)
     width = MAX_LANES if replay else 1
     pending = list(jobs)
     while pending:
@@ -41,26 +41,60 @@ def run_jobs(
         retries = [job for job in batch if outcomes[job].out_of_memory and len(batch) > 1]
         if retries:
             width, pending = len(batch) // 2, retries + pending
-        if device.type == "cuda":
-            torch.cuda.empty_cache()  # each lane's blocks serve only its own stream
-        yield from ((job, outcomes[job]) for job in batch if job not in retries)
+        for job in (job for job in batch if job not in retries):
+            if replay and outcomes[job].may_succeed_eagerly:
+                outcomes |= _run_batch(graph, [job], device, False, on_epochs)
+            yield job, outcomes[job]
 
 
-def _run_batch(
-    graph: Graph, jobs: list[Job], device: torch.device, replay: bool, on_epochs: OnEpochs
-) -> dict[Job, Outcome]:
+@contextmanager
+def _working_on(device: torch.device, replay: bool) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(fixed_arithmetic())
         stack.enter_context(redirect_stdout(sys.stderr))  # stdout is for results
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))
+            torch.cuda.empty_cache()  # an earlier lane's blocks serve only its own stream
             torch.cuda.reset_peak_memory_stats()
             if not replay:
                 stack.enter_context(deterministic_kernels())
-        try:
+        yield
+
+
+def _can_replay(graph: Graph, jobs: Sequence[Job], device: torch.device) -> bool:
+    job = next((job for job in jobs if job.weights is None), None)
+    if job is None or not job.method.cls.replayable:
+        return False
+    try:
+        with _working_on(device, replay=True):
+            graph = graph.copy_to(device)
+            _wait_for(device)
+            # A spare lane, because torch picks other kernels for some operations while traced.
+            spare = Lane(job, graph)
+            obstacle: object = spare.find_obstacle() if spare.epochs else None
+            _wait_for(device)
+    except Skip:
+        return False
+    except (Exception, SystemExit) as error:
+        obstacle = Failure.of(error).message
+    if obstacle:
+        _log.warning("%s runs without replay: %s", job.method.label, obstacle)
+    return not obstacle
+
+
+def _wait_for(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+
+
+def _run_batch(
+    graph: Graph, jobs: list[Job], device: torch.device, replay: bool, on_epochs: OnEpochs
+) -> dict[Job, Outcome]:
+    try:
+        with _working_on(device, replay):
             return _Batch(graph.copy_to(device), replay, on_epochs).run(jobs)
-        except Exception as error:
-            return dict.fromkeys(jobs, Outcome(Failure.of(error)))
+    except Exception as error:
+        return dict.fromkeys(jobs, Outcome(Failure.of(error)))
 
 
 class _Batch:
@@ -68,7 +102,6 @@ class _Batch:
         self._graph = graph
         self._replay = replay
         self._on_epochs = on_epochs
-        self._checked = False
         self._lanes: dict[Job, Lane] = {}
         self._outcomes: dict[Job, Outcome] = {}
 
@@ -82,7 +115,7 @@ class _Batch:
         while turns := [job for job, lane in self._lanes.items() if lane.done < lane.epochs]:
             for job in turns:
                 self._attempt(job, self._take_turn)
-        self._wait_for_device()
+        _wait_for(self._graph.device)
         seconds = (time.perf_counter() - started) / max(lanes, 1)
         for job in list(self._lanes):
             self._attempt(job, partial(self._finish, seconds=seconds, lanes=lanes))
@@ -95,29 +128,16 @@ class _Batch:
             action(job)
         except (Exception, SystemExit) as error:
             self._outcomes[job] = Outcome(Failure.of(error))
-            self._wait_for_device()
+            _wait_for(self._graph.device)
             self._lanes.pop(job, None)
-
-    def _wait_for_device(self) -> None:
-        if self._graph.device.type == "cuda":
-            torch.cuda.synchronize()
 
     def _training_graph(self, job: Job) -> Graph:
         graph = self._graph if job.poisoning is None else job.poisoning.apply(self._graph)
-        self._wait_for_device()  # a lane reads it, and what earlier lanes cached, on its own stream
+        _wait_for(self._graph.device)  # a lane reads it, and earlier caches, on its own stream
         return graph
 
     def _start(self, job: Job) -> None:
-        graph = self._training_graph(job)
-        if self._replay and not self._checked:
-            # On a spare lane, because torch picks other kernels for some operations while traced.
-            spare = Lane(job, graph)
-            if spare.epochs and (obstacle := spare.find_obstacle()):
-                _log.warning("%s runs without replay: %s", job.method.label, obstacle)
-                self._replay = False
-            self._checked = True
-            self._wait_for_device()
-        lane = self._lanes[job] = Lane(job, graph)
+        lane = self._lanes[job] = Lane(job, self._training_graph(job))
         if self._replay:
             lane.start_replaying()
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 
@@ -35,6 +36,10 @@ class Rule:
         )
         text = signed.removeprefix(" + ").strip()
         return f"native (else {text})" if self.native else text
+
+    @cached_property
+    def identity(self) -> list[object]:
+        return [self.native, [(weight, metric.identity()) for weight, metric in self.terms]]
 
     @property
     def needs_flipped(self) -> bool:
@@ -73,6 +78,8 @@ def _why_undefined(metric: type[Metric], graph: Graph) -> str | None:
         metric().measure(predictions.on(graph.val_nodes))
     except Undefined as reason:
         return str(reason)
+    except Exception as error:
+        return f"it raised {error!r}"
     return None
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -42,12 +44,15 @@ class _Call:
     where: str
 
 
-def find_obstacle(step: Callable[[], None], device: torch.device) -> Obstacle | None:
+def find_obstacle(
+    step: Callable[[], None], between: Callable[[], None], device: torch.device
+) -> Obstacle | None:
     """Run a warmed-up `step` twice, and say why replaying it would fail or be silently wrong."""
     first, second = _Recorder(device), _Recorder(device)
     for recorder in (first, second):
-        with _HostReads(recorder), recorder:
+        with _HostReads(recorder), _refusing_waits(device), recorder:
             step()
+        between()
         if recorder.obstacles:
             return recorder.obstacles[0]
     for before, after in zip_longest(first.calls, second.calls):
@@ -61,6 +66,21 @@ def find_obstacle(step: Callable[[], None], device: torch.device) -> Obstacle | 
             reason = f"{call.operation} reads a tensor that is replaced, not updated in place"
             return Obstacle(reason, call.where)
     return None
+
+
+@contextmanager
+def _refusing_waits(device: torch.device) -> Iterator[None]:
+    """On a GPU, torch itself can catch an operation that reads a value inside its own code."""
+    if device.type != "cuda":
+        yield
+        return
+    mode = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # it warns that it is a prototype
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(mode)
 
 
 def _caller() -> str:

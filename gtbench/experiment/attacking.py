@@ -36,7 +36,7 @@ class DrawnAttack:
         self.description: dict[str, Any] = {
             "label": attack.label,
             "settings": attack.settings,
-            "source": attack.cls.fingerprint,
+            "source": attack.identity,
             "changes": changes,
         }
 

@@ -109,7 +109,7 @@ def _describe(run: Run, request: Request) -> dict[str, Any]:
         "data": run.data.key,
         "method": run.method.label,
         "settings": run.method.settings,
-        "code": keys.code_version(run.method.cls),
+        "code": keys.code_version(run.method),
         "caveats": run.method.cls.caveats(),
         "seed": run.seed,
         "select": str(run.data.rule),

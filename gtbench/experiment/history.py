@@ -55,7 +55,11 @@ def _labels(
     records: Sequence[Record], identify: Callable[[Meta], tuple[str, str, Meta]]
 ) -> list[str]:
     """Each record's label, with whatever tells it from others of that label in the same scope."""
-    identities = [identify(record.meta) for record in records]
+    spellings: dict[str, str] = {}  # `gcn:hidden=64` is `gcn`, if that came first
+    identities = [
+        (scope, spellings.setdefault(json.dumps([scope, details], sort_keys=True), label), details)
+        for scope, label, details in (identify(record.meta) for record in records)
+    ]
     seen: defaultdict[tuple[str, str], defaultdict[str, set[str]]]
     seen = defaultdict(lambda: defaultdict(set))
     for scope, label, details in identities:

@@ -38,7 +38,10 @@ class ProcessPool:
             while self._pending or self._flights:
                 yield from self._dispatch()
                 connections = [flight.worker.connection for flight in self._flights.values()]
-                for connection in wait(connections) if connections else ():
+                ready = wait(connections, timeout=1) if connections else []
+                if connections and not ready:
+                    on_epochs(self._flights[connections[0]].job, 0, 0)  # keeps the clock moving
+                for connection in ready:
                     flight = self._flights[connection]
                     message = flight.worker.receive()
                     if not isinstance(message, Outcome):

@@ -20,7 +20,7 @@ from gtbench.plugin.method import Method
 from gtbench.plugin.metric import Metric
 from gtbench.plugin.params import param
 from gtbench.plugin.registry import Registry
-from gtbench.plugin.spec import Spec, resolve
+from gtbench.plugin.spec import Spec, resolve, split_params
 
 C = TypeVar("C", bound=Component)
 
@@ -57,6 +57,8 @@ def make_request(
 ) -> Request:
     if not (datasets or methods) and attacks is None:
         attacks = DEFAULT_ATTACKS
+    if not isinstance(select, str | None):
+        raise RequestError(f"select must be text, such as 'accuracy - sp_gap'; got {select!r}.")
     overrides = {} if epochs is None else {"epochs": _count("epochs", epochs, 1_000_000)}
     return Request(
         _distinct(_dataset(item, registry) for item in _listed(datasets) or DEFAULT_DATASETS),
@@ -77,19 +79,27 @@ def make_request(
 def resolve_metrics(metrics: Any, registry: Registry) -> list[Spec[Metric]]:
     """The metrics asked for or, by default, every registered one that loads."""
     if metrics:
-        return _distinct(resolve(item, Metric, registry) for item in _listed(metrics))
+        return _distinct(_metric(item, registry) for item in _listed(metrics))
     usable = []
     for name in registry.entries["metric"]:
         try:
-            usable.append(resolve(name, Metric, registry))
+            usable.append(_metric(name, registry))
         except RequestError as problem:
             registry.report(str(problem))
     return usable
 
 
+def _metric(item: Any, registry: Registry) -> Spec[Metric]:
+    spec = resolve(item, Metric, registry)
+    try:
+        spec.cls(spec.params)
+    except Exception as error:
+        raise RequestError(f"The metric {spec.label} cannot be built: {error!r}") from error
+    return spec
+
+
 def _listed(given: Any) -> Sequence[Any]:
-    is_one_with_params = isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], dict)
-    if isinstance(given, list | tuple) and not is_one_with_params:
+    if isinstance(given, list | tuple) and split_params(given)[0] is given:
         return given
     return [] if given is None else [given]
 
@@ -107,7 +117,7 @@ def _distinct(specs: Iterable[Spec[C]]) -> list[Spec[C]]:
 
 
 def _dataset(item: Any, registry: Registry) -> Spec[Dataset]:
-    given, options = item if isinstance(item, tuple) and len(item) == 2 else (item, {})
+    given, options = split_params(item)
     if not hasattr(given, "edge_index"):
         return resolve(item, Dataset, registry)
 

@@ -118,9 +118,6 @@ class Adjacency(SparseMatrix):
         h = scale * h
         return scale * (self @ h + h)
 
-    def is_constant_with(self, features: Features) -> bool:
-        return features.constant and not self.weights.requires_grad
-
     def _scale(self, how: Aggregation) -> Tensor:
         if how in self._scales:
             return self._scales[how]

@@ -7,7 +7,7 @@ is built and no gradient is accumulated with atomics.
 from __future__ import annotations
 
 import importlib
-import importlib.util
+import logging
 from functools import cache, cached_property
 from types import ModuleType
 from typing import Any
@@ -21,9 +21,21 @@ from gtbench.graph.pattern import Pattern
 
 @cache
 def kernels_for(device_type: str) -> ModuleType:
-    if device_type == "cuda" and importlib.util.find_spec("triton"):
-        return importlib.import_module("gtbench.graph.triton_kernels")
-    return csr_kernels
+    if device_type != "cuda":
+        return csr_kernels
+    try:
+        kernels = importlib.import_module("gtbench.graph.triton_kernels")
+        # Triton builds its launcher on first use, which needs a C compiler.
+        one = torch.ones(1, 1, device=device_type)
+        kernels.spmm(SparseMatrix.from_dense(one).pattern, one[0], one)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:
+        logging.getLogger("gtbench").warning(
+            "Triton cannot be used (%s), so GPU runs are slower and not exactly repeatable.", error
+        )
+        return csr_kernels
+    return kernels
 
 
 class _Entries:

@@ -36,7 +36,10 @@ def _linear_map(
         bias = None if bias is None else bias.repeat(len(masks))
     aggregate_first = weight.shape[1] <= weight.shape[0]
     if isinstance(h, Features):
-        aggregate_first = h.sparse is None and (aggregate_first or adj.is_constant_with(h))
+        # Without gradients, an aggregation needs no backward pass and serves every later pass.
+        reusable = not (h.requires_grad or adj.weights.requires_grad)
+        worth_keeping = reusable and (h.constant or h.width <= 4 * weight.shape[0])
+        aggregate_first = h.sparse is None and (aggregate_first or worth_keeping)
     if how is None:
         out = project(h, weight, bias)
     elif aggregate_first:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import uuid
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,6 +11,9 @@ from gtbench.files import digest
 from gtbench.graph.graph import Graph
 from gtbench.plugin.registry import default_name
 from gtbench.plugin.source import module_fingerprint
+from gtbench.plugin.state import state_fingerprint
+
+_CORE = "core"  # the store's keys cover the core's source by themselves
 
 
 @dataclass(frozen=True)
@@ -68,19 +72,31 @@ class Component:
         """What `gtbench show` says about it, besides its docstring and parameters."""
         return []
 
+    @classmethod
+    def identity(cls) -> str:
+        """Stands for the class's source and the values it reads. Random if either is unknown."""
+        bases: list[type] = [
+            base for base in cls.__mro__ if vars(base).get("fingerprint", _CORE) != _CORE
+        ]
+        state = state_fingerprint(bases) if cls.fingerprint else None
+        return digest(cls.fingerprint, state) if state else uuid.uuid4().hex
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls):
             cls.name = default_name(cls.__name__)
         if "__dataclass_fields__" not in vars(cls.Params):
             dataclass(frozen=True)(cls.Params)
+        for name in vars(cls.Params).keys() - inspect.get_annotations(cls.Params).keys():
+            if name in cls.Params.__dataclass_fields__:
+                raise TypeError(f"{cls.__name__}.Params.{name} needs a type, as in `{name}: float`")
         # Taken now, because the file may be edited while this version of it is still running.
         cls.fingerprint = _fingerprint(cls)
 
 
 def _fingerprint(cls: type[Component]) -> str | None:
     if cls.__module__.startswith("gtbench."):
-        return "core"
+        return _CORE
     inherited = [
         base.fingerprint
         for base in cls.__bases__

@@ -28,7 +28,7 @@ class Method(Component, nn.Module):
     @dataclass(frozen=True)
     class Params(Component.Params):
         lr: float = param(0.01, "Adam's step size", above=0, search=(1e-3, 3e-2), log=True)
-        weight_decay: float = param(1e-5, "L2 penalty", min=0, search=(1e-6, 1e-2), log=True)
+        weight_decay: float = param(5e-4, "L2 penalty", min=0, search=(1e-6, 1e-2), log=True)
         epochs: int = param(300, "training epochs", min=1, max=1_000_000)
 
     needs: ClassVar[Needs] = Needs()
@@ -36,6 +36,7 @@ class Method(Component, nn.Module):
     """A step has fixed shapes and reads no tensor's value in Python, so a GPU can replay it."""
     ignores_edges: bool = False
     """Its predictions do not depend on the edges, so edge attacks rightly leave them unchanged."""
+    ignores_features: bool = False
     reconstruction: ClassVar[bool] = False
     """It was rebuilt from a description, without the authors' code or full text."""
     predicts_with_groups: ClassVar[bool] = False

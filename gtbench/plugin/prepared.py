@@ -13,6 +13,7 @@ from gtbench.graph.graph import Graph
 
 # Enough for one run's graphs: clean, bare and a few attacked, each also with its groups flipped.
 _KEPT = 12
+_KEPT_BYTES = 2**30
 
 
 class _WatchedParams:
@@ -30,6 +31,11 @@ class _Entry:
     read: dict[str, Any]
     graph: Graph
 
+    @property
+    def size(self) -> int:
+        parts = [*self.graph.tensors().values(), *self.graph.derived.values()]
+        return sum(getattr(part, "nbytes", 0) for part in parts)
+
 
 _entries: deque[_Entry] = deque(maxlen=_KEPT)
 
@@ -45,4 +51,6 @@ def cached_preparation(method: Any, graph: Graph, prepare: Callable[[Any, Graph]
         watched.params = params = _WatchedParams(method.params)
         entry = _Entry(key, params.read, prepare(watched, graph))
     _entries.append(entry)
+    while len(_entries) > 1 and sum(kept.size for kept in _entries) > _KEPT_BYTES:
+        _entries.popleft()
     return entry.graph

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from gtbench.errors import RequestError
@@ -26,6 +27,10 @@ class Spec(Generic[C]):
     cls: type[C]
     params: Any
 
+    @cached_property
+    def identity(self) -> str:
+        return self.cls.identity()
+
     @property
     def settings(self) -> dict[str, Any]:
         return dataclasses.asdict(self.params)
@@ -44,12 +49,18 @@ def parse(text: str) -> tuple[str, dict[str, str]]:
     return name.strip(), given
 
 
+def split_params(named: Any) -> tuple[Any, Mapping[str, Any]]:
+    """A pair of something and its parameters as it is; anything else, with no parameters."""
+    is_pair = isinstance(named, tuple) and len(named) == 2 and isinstance(named[1], Mapping)
+    return named if is_pair else (named, {})
+
+
 def resolve(
     named: Named[C], base: type[C], registry: Registry, defaults: Mapping[str, Any] | None = None
 ) -> Spec[C]:
     """The `base` plugin that `named` stands for. `defaults` fill in what it does not set."""
     kind = base.__name__.lower()
-    target, extra = named if isinstance(named, tuple) else (named, {})
+    target, extra = split_params(named)
     given: dict[str, Any] = {}
     if isinstance(target, str):
         name, given = parse(target)

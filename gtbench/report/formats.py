@@ -47,14 +47,20 @@ def _name(line: Line) -> str:
 
 def print_table(table: Table, console: Console) -> None:
     lines = [line for section in table.sections for line in section.lines]
-    widths = [
-        max([len(heading), *(len(line.entries[column].text) for line in lines)])
-        for column, heading in enumerate(table.headings[1:])
-    ]
-    # Numbers are never cut. In a narrow terminal names wrap instead.
-    numbers = sum(widths) + 2 * len(widths)
     names = max(len("method"), *(len(_name(line)) for line in lines))
-    if console.is_terminal:
+    # Numbers are never cut. In a narrow terminal they lose their spaces, and then names wrap.
+    for plus_minus in (" ± ", "±"):
+        widths = [
+            max(
+                len(heading),
+                *(len(line.entries[i].text.replace(" ± ", plus_minus)) for line in lines),
+            )
+            for i, heading in enumerate(table.headings[1:])
+        ]
+        numbers = sum(widths) + 2 * len(widths)
+        if not console.is_terminal or names + numbers <= console.width:
+            break
+    else:
         names = min(names, max(console.width - numbers, len("(collapsed)")))
     console.print(Text(table.title, "bold"), soft_wrap=True)
     for position, section in enumerate(table.sections):
@@ -70,7 +76,10 @@ def print_table(table: Table, console: Console) -> None:
         for heading, width in zip(table.headings[1:], widths, strict=True):
             grid.add_column(Text(heading), justify="right", width=width, no_wrap=True)
         for line in section.lines:
-            entries = (Text(e.text, "bold green" if e.best else "") for e in line.entries)
+            entries = (
+                Text(e.text.replace(" ± ", plus_minus), "bold green" if e.best else "")
+                for e in line.entries
+            )
             grid.add_row(Text(_name(line)), *entries, style="dim" if line.mark else "")
         if position:
             console.print(Text(f"\n{section.title}", "cyan"), soft_wrap=True)

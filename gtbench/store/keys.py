@@ -1,7 +1,7 @@
 """Keys that hash everything that decides a result, so that equal keys mean equal results."""
 
-import uuid
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -10,7 +10,6 @@ from gtbench.files import digest, digest_of_named
 from gtbench.graph.graph import Graph
 from gtbench.graph.perturbation import Perturbation
 from gtbench.plugin.attack import Attack
-from gtbench.plugin.component import Component
 from gtbench.plugin.method import Method
 from gtbench.plugin.source import hash_files
 from gtbench.plugin.spec import Spec
@@ -29,13 +28,9 @@ _TRAINING_PATH = (
 _CORE = hash_files(path for glob in _TRAINING_PATH for path in Path(__file__).parents[1].glob(glob))
 
 
-def _source(cls: type[Component]) -> str:
-    return cls.fingerprint or uuid.uuid4().hex
-
-
-def code_version(cls: type[Component]) -> str:
-    """Stands for a class's source, the core's training path and the version of torch."""
-    return digest(_source(cls), _CORE, torch.__version__)
+def code_version(spec: Spec[Any]) -> str:
+    """Stands for a plugin's code, the core's training path and the version of torch."""
+    return digest(spec.identity, _CORE, torch.__version__)
 
 
 def content_key(content: Graph | Perturbation) -> str:
@@ -43,7 +38,7 @@ def content_key(content: Graph | Perturbation) -> str:
 
 
 def attack_key(data_key: str, attack: Spec[Attack], seed: int) -> str:
-    return digest(data_key, code_version(attack.cls), attack.settings, seed)
+    return digest(data_key, code_version(attack), attack.settings, seed)
 
 
 def run_key(
@@ -54,9 +49,8 @@ def run_key(
     rule: Rule,
     device: torch.device,
 ) -> str:
-    selection = [rule.native, [(weight, _source(metric)) for weight, metric in rule.terms]]
-    code = code_version(method.cls)
-    return digest(data_key, poisoning_key, code, method.settings, seed, selection, device.type)
+    code = code_version(method)
+    return digest(data_key, poisoning_key, code, method.settings, seed, rule.identity, device.type)
 
 
 def evasion_key(run_key: str, perturbation_key: str) -> str:

@@ -26,6 +26,7 @@ class DICT(gtbench.BackboneMethod):
 
     @dataclass(frozen=True)
     class Params(gtbench.BackboneMethod.Params):
+        weight_decay: float = param(1e-5)
         r: float = param(0.03, "radius of the Wasserstein ball", min=0, search=(1e-3, 2), log=True)
         kappa_a: float = _cost(0.5, "edges", [0.3, 0.5, 0.7, 0.9])
         kappa_x: float = _cost(0.5, "features", [0.3, 0.5, 0.7, 0.9])

@@ -11,6 +11,7 @@ from gtbench_zoo.parts.groups import groups_of, one_hot
 
 _WARM_UP_EPOCHS = 5
 _CELLS = 6  # two labels in each of the groups unknown, 0 and 1
+_KNOWN = slice(2, None)
 
 
 class FairGB(EncoderMethod):
@@ -40,6 +41,8 @@ class FairGB(EncoderMethod):
             self.optimizer.minimize(super().loss())
         graph, train = self.graph, self.graph.train_nodes
         groups, y = groups_of(graph)[train], graph.y[train]
+        if (groups < 0).all():
+            raise gtbench.Skip("it needs training nodes of known group")
         self.cells = 2 * (groups + 1) + y
         self.by_cell = self.cells.argsort(stable=True)
         self.cell_sizes = self.cells.bincount(minlength=_CELLS)
@@ -80,9 +83,9 @@ class FairGB(EncoderMethod):
         logits = self(graph.replace(x=mixed, adj=self.draw_edges()))[graph.num_nodes :]
         losses = F.cross_entropy(logits.repeat(2, 1), torch.cat([y, y[partners]]), reduction="none")
         shares = torch.cat([own_share, 1 - own_share])
-        cells = one_hot(torch.cat([self.cells, self.cells[partners]]), _CELLS).to(x)
+        cells = one_hot(torch.cat([self.cells, self.cells[partners]]), _CELLS)[_KNOWN].to(x)
         contributions = cells @ (shares * (1 - (-losses.detach()).exp()))
-        least = contributions.masked_fill(self.cell_sizes == 0, torch.inf).min()
+        least = contributions.masked_fill(self.cell_sizes[_KNOWN] == 0, torch.inf).min()
         return (least / (contributions + 1e-6)) @ (cells @ (shares * losses)) / len(x)
 
     def native_score(self) -> Tensor:

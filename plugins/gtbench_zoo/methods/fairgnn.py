@@ -24,7 +24,7 @@ class FairGNN(EncoderMethod):
     """Hides the group from an adversary, and decorrelates predictions from it.
 
     Dai and Wang, "Say No to the Discrimination" (2021). With `known`, only that many nodes' groups
-    are used in training, the others are estimated, and the sensitive feature is blanked.
+    are used in the loss, the others are estimated, and the sensitive feature is blanked.
     """
 
     @dataclass(frozen=True)

@@ -71,10 +71,12 @@ class MaskedViews(EncoderMethod):
         params, train = self.params, self.graph.train_nodes
         masks = self.draw_masks().detach()
         helpers = [self.encoding] * params.encoder_helps
+        self.net.train(params.encoder_helps)
         for _ in range(params.discriminator_steps):
             nn.minimize_together(
                 self.group_loss(self.group_logits(masks)), self.discriminating, *helpers
             )
+        self.net.train()
         y = self.graph.y.index_select(0, train)[:, None].expand(-1, params.masks)
         for _ in range(params.classifier_steps):
             outputs = self.net.embed(self.graph, masks, self.classifier.weight)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -37,7 +38,7 @@ class FDGNN(gtbench.Method):
         ego: Literal["fair", "two-hop"] = param("fair", "where a node's ego graph comes from")
         size: int = param(20, "nodes in an ego graph (k)", min=1, max=1000, choices=[10, 20, 30])
         restart: float = param(0.15, "the walk's chance of restarting (xi)", above=0, below=1)
-        tolerance: float = param(1e-4, "least mass per edge that a walk follows", min=0, max=1)
+        tolerance: float | None = pagerank.tolerance_param()
         channels: int = param(4, "latent factors (N_c)", min=1, max=64, choices=[1, 2, 4, 8, 16])
         width: int = param(16, "dimensions of a channel", min=1, max=4096)
         layers: int = param(1, "disentangled layers", min=1, max=100)
@@ -75,16 +76,15 @@ class FDGNN(gtbench.Method):
     def prepare(self, graph: Graph) -> Graph:
         """Edges become messages from each node's ego graph."""
         params, n = self.params, graph.num_nodes
+        size = min(params.size, n - 1)
         if params.ego == "fair":
             walk = pagerank.as_scipy(graph.adj, balanced_walk(graph))
             relevance = pagerank.pagerank_blocks(
                 walk, params.restart, _WALK_STEPS, params.tolerance
             )
         else:
-            relevance = _random_within_two_hops(graph.adj)
-        members, filled = (
-            part.to(graph.device) for part in pagerank.top_others(relevance, params.size)
-        )
+            relevance = _random_within_two_hops(graph.adj, size)
+        members, filled = (part.to(graph.device) for part in pagerank.top_others(relevance, size))
         ego = nn.from_lists(members, filled.to(graph.x), n)
         ends = torch.stack([2 * ego.pattern.rows, 2 * ego.pattern.columns + 1], dim=1)
         return graph.replace(
@@ -98,7 +98,7 @@ class FDGNN(gtbench.Method):
         ends = graph.features.project(self.link_ends.weight) + self.link_bias.repeat(2)
         pairs = (graph.derived["sum_of_ends"] @ ends.view(-1, _SCORER_WIDTH)).relu_()
         scores = torch.addmm(self.link_scores.bias[:, None], self.link_scores.weight, pairs.T)
-        shares = (scores.softmax(0) * (graph.adj.weights / self.params.size)).unbind()
+        shares = (scores.softmax(0) * graph.adj.weights).unbind()
         features = graph.features
         for projection in self.projections:
             assert isinstance(projection, Linear)
@@ -160,6 +160,7 @@ class FDGNN(gtbench.Method):
         """L_F."""
         if self.params.target == "predictions":
             covariances = self.covariance @ nn.log_softmax(self.classifier(masked)).exp()
+            covariances = covariances[:, 1:] if self.graph.num_classes == 2 else covariances
         else:
             covariances = self.covariance @ masked
         if self.params.target == "channel":
@@ -175,13 +176,24 @@ def balanced_walk(graph: Graph) -> Tensor:
     return 1 / (peers * (neighbours > 0).sum(1)[pattern.rows])
 
 
-def _random_within_two_hops(adj: nn.Adjacency) -> Iterator[Any]:
-    links = pagerank.as_scipy(adj)
-    for sources in pagerank.identity_blocks(adj.num_nodes):
-        near = sources @ links
-        reached = near + near @ links
-        reached.data = 1 + torch.rand(reached.nnz).numpy()
-        yield reached
+def _random_within_two_hops(adj: nn.Adjacency, size: int) -> Iterator[Any]:
+    """Random scores on `size` of each node's neighbours, and on `size` of each of theirs."""
+    nearest, filled = pagerank.top_others(_hashed(pagerank.as_scipy(adj)), size)
+    near = pagerank.as_scipy(nn.from_lists(nearest, filled.float(), adj.num_nodes))
+    return _hashed(near, near)
+
+
+def _hashed(links: Any, onward: Any = None) -> Iterator[Any]:
+    # A pair's score depends on the pair alone, so that one changed edge changes few ego graphs.
+    for sources in pagerank.identity_blocks(links.shape[0]):
+        block = sources @ links
+        block = block if onward is None else block + block @ onward
+        rows = np.repeat(sources.indices, np.diff(block.indptr))
+        keys = (rows.astype(np.uint64) << 32) + block.indices.astype(np.uint64)
+        for _ in range(2):
+            keys = (keys ^ (keys >> 32)) * np.uint64(0x9E3779B97F4A7C15)
+        block.data = 1.0 + (keys >> 11)
+        yield block
 
 
 def distance_correlation(h: Tensor) -> Tensor:

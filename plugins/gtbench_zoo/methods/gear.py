@@ -50,7 +50,7 @@ class GEAR(SiameseMethod):
         layers: int = param(2)
         steps: int = param(10, "batches of 100 nodes in an epoch", min=1, max=1000)
         size: int = param(30, "nodes in a subgraph", min=2, max=200, choices=[10, 20, 30])
-        tolerance: float = param(1e-4, "least mass per edge that PageRank follows", min=0, max=1)
+        tolerance: float | None = pagerank.tolerance_param()
         generator_rounds: int = param(40, "the generator's training", min=0, max=1_000_000)
         generator_lr: float = param(0.003, "its step size", above=0)
 

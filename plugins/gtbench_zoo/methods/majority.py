@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
@@ -11,7 +13,11 @@ class Majority(gtbench.Method):
     by construction.
     """
 
-    ignores_edges = True
+    @dataclass(frozen=True)
+    class Params(gtbench.Method.Params):
+        epochs: int = gtbench.param(1)
+
+    ignores_edges = ignores_features = True
     log_shares: Tensor
 
     def __init__(self, graph: gtbench.Graph, params: gtbench.Method.Params) -> None:

@@ -8,6 +8,8 @@ from gtbench import Graph, nn, param
 from gtbench_zoo.metrics.utility import Accuracy
 from gtbench_zoo.parts.spectrum import laplacian_eigenvectors
 
+_CHUNK = 2048  # nodes at once, since attention takes tokens² × hidden values for each
+
 
 class NAGphormer(gtbench.Method):
     """A transformer over each node's hops of features and eigenvectors, with no fairness term.
@@ -19,6 +21,7 @@ class NAGphormer(gtbench.Method):
     @dataclass(frozen=True)
     class Params(gtbench.Method.Params):
         lr: float = param(0.003)
+        weight_decay: float = param(1e-5)
         epochs: int = param(200)
         hops: int = param(
             3, "tokens besides the node's own (K)", min=1, max=64, choices=[1, 2, 3, 7]
@@ -58,7 +61,9 @@ class NAGphormer(gtbench.Method):
         return graph.adj.aggregate(x, "gcn")
 
     def forward(self, graph: Graph) -> Tensor:
-        return self.net.on_tokens(graph.derived["tokens"])
+        return torch.cat(
+            [self.net.on_tokens(part) for part in graph.derived["tokens"].split(_CHUNK)]
+        )
 
     def forward_on(self, nodes: Tensor) -> Tensor:
         return self.net.on_tokens(self.graph.derived["tokens"].index_select(0, nodes))

@@ -2,8 +2,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from gtbench import param
 from gtbench_zoo.methods.fairgnn import FairGNN
+from gtbench_zoo.parts.groups import flip_chance, noise_param
 
 
 class NTFairGNN(FairGNN):
@@ -15,13 +15,11 @@ class NTFairGNN(FairGNN):
 
     @dataclass(frozen=True)
     class Params(FairGNN.Params):
-        noise: float | None = param(
-            None, "chance that a group was flipped, if not the attack's", min=0, below=0.5
-        )
+        noise: float | None = noise_param()
 
     name = "nt-fairgnn"
     reconstruction = True
 
     def training_groups(self) -> Tensor:
-        noise = float(self.graph.group_noise) if self.params.noise is None else self.params.noise
+        noise = flip_chance(self.graph, self.params.noise)
         return self.estimate_groups(self.known_nodes(), noise)

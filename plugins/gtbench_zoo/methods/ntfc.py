@@ -5,13 +5,11 @@ from torch import Tensor
 
 import gtbench
 from gtbench import Graph, param
-from gtbench_zoo.parts.groups import Gap, SoftGap
+from gtbench_zoo.parts.groups import Gap, SoftGap, flip_chance, noise_param
 
 
 def shrinkage(noisy_share: Tensor, noise: float) -> Tensor:
     """By how much a gap shrinks when measured on groups flipped with probability `noise`."""
-    if noise >= 0.5:
-        return torch.zeros_like(noisy_share)
     noisy_share = noisy_share.clamp(1e-6, 1 - 1e-6)
     share = ((noisy_share - noise) / (1 - 2 * noise)).clamp(0, 1)
     mistaken = noise * (1 - share) / noisy_share + noise * share / (1 - noisy_share)
@@ -32,9 +30,7 @@ class NTFC(gtbench.BackboneMethod):
             0.02, "largest true gap (tau)", min=0, max=1, choices=[0.01, 0.02, 0.05, 0.1]
         )
         dual_lr: float = param(1.0, "the multiplier's step size", min=0, choices=[0.01, 0.1, 1])
-        noise: float | None = param(
-            None, "chance that a group was flipped, if not the attack's", min=0, below=0.5
-        )
+        noise: float | None = noise_param()
 
     needs = gtbench.Needs(two_groups=True, two_classes=True)
     reconstruction = True
@@ -47,7 +43,7 @@ class NTFC(gtbench.BackboneMethod):
     def fit(self) -> None:
         self.soft_gap = SoftGap(self.graph, self.params.gap)
         sizes = self.soft_gap.members[0].sum(1)
-        noise = float(self.graph.group_noise) if self.params.noise is None else self.params.noise
+        noise = flip_chance(self.graph, self.params.noise)
         self.bound = self.params.tolerance * shrinkage(sizes[1] / sizes.sum().clamp(min=1), noise)
 
     def step(self) -> Tensor:

@@ -28,7 +28,7 @@ class RFCGNN(EncoderMethod):
         pretraining_epochs: int = param(100, "epochs on the labels alone", min=0, max=1_000_000)
         pretraining_lr: float = param(0.003, "step size in those", above=0)
         matches: int = param(5, "counterfactuals of each kind", min=1, max=100, choices=[1, 5, 10])
-        alpha: float = param(10.0, "weight of invariance", min=0, choices=[0.1, 1, 10, 50])
+        alpha: float = param(1.0, "weight of invariance", min=0, choices=[0.1, 1, 10, 50])
         beta: float = param(1.0, "weight of the halves' orthogonality", min=0, choices=[0.1, 1])
         gamma: float = param(0.0, "weight of edge reconstruction", min=0, choices=[0, 0.1, 1])
 
@@ -70,7 +70,7 @@ class RFCGNN(EncoderMethod):
         distance = self.other_group.distance(content) + self.other_label.distance(environment)
         loss = (
             self.cross_entropy(self.classifier(h[:, : params.hidden // 2]))
-            + params.alpha * distance
+            + params.alpha * params.matches * distance
             + params.beta * (content * environment).sum(1).abs().mean()
         )
         if params.gamma:

@@ -36,17 +36,21 @@ def chi_square_risk(losses: Tensor, alpha: float) -> Tensor:
     return factor * root_mean_square((losses - low).relu()) + low
 
 
-def project(weights: Matrix, left: Matrix, right: Matrix, scale: Matrix, bound: float) -> Matrix:
+def project(
+    weights: Matrix, left: Matrix, right: Matrix | None, scale: Matrix, bound: float
+) -> Matrix:
     """Non-negative weights near these for which left Σ(weights) right diag(scale) has norm `bound`.
 
     `weights` stacks the layer's matrices. This is the authors' accelerated dual iteration.
+    A `right` of None is the identity.
     """
-    step = 1 / max(np.linalg.norm(left, 2) * np.linalg.norm(right, 2), 1e-6) ** 2
-    dual = previous = np.zeros((len(left), right.shape[1]))
+    right_norm = 1 if right is None else np.linalg.norm(right, 2)
+    step = 1 / max(np.linalg.norm(left, 2) * right_norm, 1e-6) ** 2
+    dual = previous = np.zeros((len(left), len(scale)))
     for t in range(_ROUNDS):
         ahead = dual + t / (t + 3.1) * (dual - previous)
-        moved = np.maximum(weights - left.T @ ahead @ right.T, 0)
-        product = left @ moved.sum(0) @ right * scale
+        moved = np.maximum(weights - left.T @ (ahead if right is None else ahead @ right.T), 0)
+        product = left @ (moved.sum(0) if right is None else moved.sum(0) @ right) * scale
         excess = np.maximum(np.linalg.svd(product, compute_uv=False) - bound, 0)
         if np.linalg.norm(excess) < 0.01 and np.linalg.norm(moved - weights) < 100:
             break
@@ -88,7 +92,7 @@ class SFG(MaskedViews):
             kept = self.mask_logits[:, 0].clamp_(min=0).double().cpu().numpy()
         scale = (kept - kept.min()) / max(np.ptp(kept), 1e-12)
         rho, identity = self.params.rho, np.eye(self.params.hidden)
-        first = project(_stacked(first_layer), second_before, np.eye(len(scale)), scale, rho)
+        first = project(_stacked(first_layer), second_before, None, scale, rho)
         second = project(_stacked(second_layer), identity, first.sum(0), scale, rho)
         with torch.no_grad():
             for weight, value in zip([*first_layer, *second_layer], [*first, *second], strict=True):

@@ -64,6 +64,7 @@ class Transformer(Vanilla):
     @dataclass(frozen=True)
     class Params(Vanilla.Params):
         lr: float = param(0.003)
+        weight_decay: float = param(1e-5)
         backbone: Literal["transformer"] = param("transformer")
         layers: int = param(1, choices=[1, 2])
         dropout: float = param(0.3)

@@ -16,6 +16,7 @@ class EncoderMethod(gtbench.BackboneMethod):
 
     @dataclass(frozen=True)
     class Params(gtbench.BackboneMethod.Params):
+        weight_decay: float = param(1e-5)
         hidden: int = param(16, choices=[16, 32, 64])
         layers: int = param(1, choices=[1, 2])
         head: Literal[True] = param(True)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gtbench import Graph, nn
+from gtbench import Graph, Skip, nn, param
 
 Gap = Literal["sp", "eo"]
 
@@ -14,6 +14,17 @@ Gap = Literal["sp", "eo"]
 def groups_of(graph: Graph) -> Tensor:
     assert graph.sensitive is not None, "a method that reads groups must say so in `needs`"
     return graph.sensitive
+
+
+def noise_param() -> float | None:
+    return param(None, "chance that a group was flipped, if not the attack's", min=0, below=0.5)
+
+
+def flip_chance(graph: Graph, given: float | None) -> float:
+    chance = float(graph.group_noise) if given is None else given
+    if chance >= 0.5:
+        raise Skip("it needs groups that were flipped with a chance under one half")
+    return chance
 
 
 def one_hot(values: Tensor, size: int) -> Tensor:

@@ -14,6 +14,7 @@ class Matches:
     """Each node's nearest with the same label and another group; `other_label` swaps the two."""
 
     def __init__(self, graph: Graph, count: int, other_label: bool = False) -> None:
+        count = min(count, graph.num_nodes - 1)
         self._graph, self._count, self._other_label = graph, count, other_label
         self.nodes = graph.y.new_zeros(graph.num_nodes, count)
         self.weights = graph.x.new_zeros(graph.num_nodes, count)

@@ -8,12 +8,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gtbench import nn
+from gtbench import nn, param
 
-_SOURCES_AT_ONCE = 512
+_SOURCES_AT_ONCE = 256
+_EXACT_UP_TO = 10**9  # nodes × entries
+_LARGE_GRAPH_TOLERANCE = 1e-4
 
 
-def as_scipy(adj: nn.Adjacency, weights: Tensor | None = None) -> Any:
+def tolerance_param() -> float | None:
+    return param(None, "least mass per edge that PageRank follows, if not by size", min=0, max=1)
+
+
+def as_scipy(adj: nn.SparseMatrix, weights: Tensor | None = None) -> Any:
     import scipy.sparse  # slow to import, and a cached run never needs it
 
     parts = (adj.weights if weights is None else weights), adj.pattern.columns, adj.pattern.offsets
@@ -30,12 +36,34 @@ def identity_blocks(n: int) -> Iterator[Any]:
         yield scipy.sparse.eye_array(rows, n, k=start, dtype=np.float32, format="csr")
 
 
-def pagerank_blocks(walk: Any, restart: float, steps: int, tolerance: float) -> Iterator[Any]:
+def pagerank_blocks(
+    walk: Any, restart: float, steps: int, tolerance: float | None
+) -> Iterator[Any]:
     """Blocks of rows of what `steps` iterations of r <- restart e + (1 - restart) r P give.
 
     Mass is not followed from a node where it has thinned to under `tolerance` for each edge. That
-    bounds the work for a source, whatever the size of the graph. Tolerance 0 is exact.
+    bounds the work for a source, whatever the size of the graph. Tolerance 0 is exact, and None is
+    exact where that takes no more than seconds.
     """
+    if tolerance is None:
+        tolerance = 0 if walk.shape[0] * walk.nnz <= _EXACT_UP_TO else _LARGE_GRAPH_TOLERANCE
+    if tolerance == 0:
+        return _exact_blocks(walk, restart, steps)
+    return _pruned_blocks(walk, restart, steps, tolerance)
+
+
+def _exact_blocks(walk: Any, restart: float, steps: int) -> Iterator[Any]:
+    entries = (walk.T * (1 - restart)).tocsr().tocoo()
+    pattern = nn.Pattern(torch.tensor(entries.row), torch.tensor(entries.col), entries.shape)
+    onward = nn.SparseMatrix(pattern, torch.tensor(entries.data, dtype=torch.float32))
+    for sources in identity_blocks(walk.shape[0]):
+        ranks = start = torch.from_numpy(sources.T.toarray()).contiguous()
+        for _ in range(steps):
+            ranks = (onward @ ranks).add_(start, alpha=restart)
+        yield type(sources)(ranks.T.numpy())
+
+
+def _pruned_blocks(walk: Any, restart: float, steps: int, tolerance: float) -> Iterator[Any]:
     least = tolerance * np.diff(walk.indptr)
     onward = (walk * (1 - restart)).astype(np.float32)
     for mass in identity_blocks(walk.shape[0]):
