@@ -95,7 +95,7 @@ def test_spectral_normalisation_brings_the_largest_singular_value_to_one(graph):
 
 
 def test_fairgnns_one_backward_pass_equals_the_two_players_steps(graph):
-    method = fitted("fairgnn:dropout=0,beta=0.5", graph)
+    method = fitted("fairgnn:alpha=4,dropout=0,beta=0.5", graph)
     twin, a, train, s = twin_of(method), normalised(graph.adj), graph.train_nodes, graph.sensitive
     first, second = (layer.linear for layer in twin.net.layers)
     players = adam(0.01, twin.net), adam(0.01, twin.adversary)

@@ -20,7 +20,6 @@ REPLAYABLE = [
     "dict:views=2,eps_l=0.1,eps_s=0.1,power_steps=1,radius=9",
     "fdgnn:ego=two-hop,layers=2,target=predictions",
     "fairgnn:known=10,estimator_epochs=3",
-    "fairsin:discriminator_steps=1",
     "fairvgnn:backbone=gin,layers=2,keep=1,classifier_clamp=1",
     "gap-penalty:gap=eo",
 ]

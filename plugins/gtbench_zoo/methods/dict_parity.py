@@ -16,7 +16,7 @@ class DICTParity(DICT):
 
     @dataclass(frozen=True)
     class Params(DICT.Params):
-        parity: float = gtbench.param(1.0, "weight of the gap", min=0, search=(0.1, 10), log=True)
+        parity: float = gtbench.param(3.0, "weight of the gap", min=0, search=(0.1, 10), log=True)
 
     params: Params
     needs = gtbench.Needs(sensitive=True)

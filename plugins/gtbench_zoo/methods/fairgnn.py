@@ -31,7 +31,7 @@ class FairGNN(EncoderMethod):
     class Params(EncoderMethod.Params):
         hidden: int = param(64, choices=[16, 64, 128])
         layers: int = param(2)
-        alpha: float = param(4.0, "weight of the covariance", min=0, choices=[1, 4, 10, 50, 100])
+        alpha: float = param(10.0, "weight of the covariance", min=0, choices=[1, 4, 10, 50, 100])
         beta: float = param(0.01, "weight of the adversary", min=0, choices=[0.01, 0.1, 1, 10])
         known: int | None = param(None, "nodes whose group is known, if not all", min=2)
         estimator_epochs: int = param(200, "epochs of the estimator of groups", min=1)

@@ -34,7 +34,7 @@ class FairSIN(EncoderMethod):
         epochs: int = param(100)
         delta: float = param(1.0, "weight of the estimate", min=0, choices=[0.1, 0.5, 1, 2, 5])
         estimator_lr: float = param(0.01, "the estimator's step size", above=0)
-        discriminator_steps: int = param(0, "in an epoch", min=0, max=1000, choices=[0, 5])
+        discriminator_steps: int = param(5, "in an epoch", min=0, max=1000, choices=[0, 5])
         as_released: bool = param(
             False, "predict from raw features and help the discriminator, as the authors' code does"
         )
