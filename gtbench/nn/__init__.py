@@ -7,7 +7,7 @@ from gtbench.graph.sampling import are_edges, count_non_edges, reassign, sample_
 from gtbench.graph.sparse import SparseMatrix, at_columns, at_rows, row_sums, sddmm, spmm
 from gtbench.nn.adam import Adam, minimize_together
 from gtbench.nn.backbone import Backbone, BackboneName, Head
-from gtbench.nn.dropout import Dropout
+from gtbench.nn.dropout import Dropout, keep_mask
 from gtbench.nn.functional import from_lists, incidence, log_softmax, unit_length
 from gtbench.nn.layers import DenseLayer, GATLayer, GCNLayer, GINLayer, Layer, SAGELayer
 from gtbench.nn.subspace import orthonormal_rows
@@ -38,6 +38,7 @@ __all__ = [
     "count_non_edges",
     "from_lists",
     "incidence",
+    "keep_mask",
     "key_pairs",
     "log_softmax",
     "minimize_together",

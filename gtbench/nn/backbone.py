@@ -22,6 +22,8 @@ class Head(nn.Linear):
 
     def __init__(self, in_channels: int, num_classes: int) -> None:
         super().__init__(in_channels, 1 if num_classes == 2 else num_classes)
+        nn.init.xavier_uniform_(self.weight)
+        nn.init.zeros_(self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
         return self.as_logits(super().forward(input))

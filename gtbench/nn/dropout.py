@@ -40,13 +40,18 @@ class Dropout(nn.Module):
         return self._held[0]
 
     def _draw(self, like: Tensor) -> Tensor:
-        if not like.is_cpu:
-            return torch.empty_like(like).bernoulli_(1 - self.p).div_(1 - self.p)
-        # torch's own dropout calls the generator for every value, and would take most of an
-        # epoch. Here one call serves eight values, or four where p needs more than 8 bits.
-        dtype = torch.int8 if (self.p * 256).is_integer() else torch.int16
-        levels = 256**dtype.itemsize
-        dropped = min(round(self.p * levels), levels - 1)
-        words = torch.empty(-(-like.numel() * dtype.itemsize // 8), dtype=torch.int64)
-        draws = words.random_(-(2**63), None).view(dtype)[: like.numel()].view(like.shape)
-        return draws.ge_(dropped - levels // 2).to(like.dtype).mul_(levels / (levels - dropped))
+        return keep_mask(like, self.p).mul_(1 / (1 - self.p))
+
+
+def keep_mask(like: Tensor, p: float) -> Tensor:
+    """0 with probability `p`, else 1. On a CPU, `p` is rounded to a multiple of 1 / 65,536."""
+    if not like.is_cpu:
+        return torch.empty_like(like).bernoulli_(1 - p)
+    # torch's own dropout calls the generator for every value, and would take most of an epoch.
+    # Here one call serves eight values, or four where p needs more than 8 bits.
+    dtype = torch.int8 if float(p * 256).is_integer() else torch.int16
+    levels = 256**dtype.itemsize
+    dropped = min(round(p * levels), levels - 1)
+    words = torch.empty(-(-like.numel() * dtype.itemsize // 8), dtype=torch.int64)
+    draws = words.random_(-(2**63), None).view(dtype)[: like.numel()].view(like.shape)
+    return draws.ge_(dropped - levels // 2).to(like.dtype)

@@ -41,6 +41,7 @@ class MaskedViews(EncoderMethod):
         super().__init__(graph, params)
         for linear in self.net.input_linears():
             torch.nn.init.kaiming_uniform_(linear.weight, a=5**0.5)  # torch's default, as released
+        self.classifier.reset_parameters()
         self.discriminator = torch.nn.Linear(params.hidden, 1)
         self.mask_logits = torch.nn.Parameter(torch.empty(graph.num_features, 2))
         torch.nn.init.xavier_uniform_(self.mask_logits)

@@ -4,7 +4,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from gtbench import Graph, param
+from gtbench import Graph, nn, param
 from gtbench_zoo.parts.siamese import FLIPS_THE_FEATURE, SiameseMethod
 
 
@@ -31,7 +31,7 @@ class NIFTY(SiameseMethod):
 
     def draw_view(self, graph: Graph) -> Graph:
         """An edge's directions are dropped independently. The picked columns share one shift."""
-        kept = torch.rand_like(graph.adj.weights).ge_(self.params.drop_edges)
+        kept = nn.keep_mask(graph.adj.weights, self.params.drop_edges)
         picked = torch.rand_like(graph.x[:1]).lt_(self.params.noisy_columns)
         shift = picked.index_fill_(1, graph.sensitive_columns, 0) * picked.new_empty(()).normal_()
         features = graph.features.shifted(picked.new_ones(graph.num_nodes, 1), shift)
