@@ -28,7 +28,8 @@ def _linear_map(
     then: Tensor | None,
 ) -> Tensor:
     """Column masks, aggregation, a linear layer and one more matrix, in the cheapest order."""
-    weight, bias = linear.weight, linear.bias
+    weight: Tensor = linear.weight
+    bias: Tensor = linear.bias
     if then is not None:
         weight, bias = then @ weight, None if bias is None else then @ bias
     if masks is not None:

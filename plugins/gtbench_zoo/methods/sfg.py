@@ -45,7 +45,7 @@ def project(
     A `right` of None is the identity.
     """
     right_norm = 1 if right is None else np.linalg.norm(right, 2)
-    step = 1 / max(np.linalg.norm(left, 2) * right_norm, 1e-6) ** 2
+    step = 1 / max(float(np.linalg.norm(left, 2) * right_norm), 1e-6) ** 2
     dual = previous = np.zeros((len(left), len(scale)))
     for t in range(_ROUNDS):
         ahead = dual + t / (t + 3.1) * (dual - previous)
