@@ -15,6 +15,8 @@ import torch
 
 import gtbench
 
+METHOD = "gcn:word_dropout=0"  # which would cost PyG, with its dense features, far more than us
+
 
 def timed(function, *args, **kwargs):
     started = time.perf_counter()
@@ -25,7 +27,7 @@ def timed(function, *args, **kwargs):
 def run_gtbench(dataset, seeds, epochs, device):
     with tempfile.TemporaryDirectory() as store:
         frame = gtbench.run(
-            dataset, "gcn", seeds=seeds, epochs=epochs, device=device, store=store, progress=False
+            dataset, METHOD, seeds=seeds, epochs=epochs, device=device, store=store, progress=False
         )
     return frame["accuracy"].mean(skipna=False)
 

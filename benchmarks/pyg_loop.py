@@ -1,4 +1,4 @@
-"""The baseline: a well-written PyG loop that does the same work as `gtbench run -m gcn`.
+"""The baseline: a well-written PyG loop that does the same work as `-m gcn:word_dropout=0`.
 
 Each epoch is a training step, validation by the default selection rule, and keeping the best
 weights. Normalisation is cached, Adam is fused, and metrics stay on the device.

@@ -16,7 +16,7 @@ import torch_geometric.utils
 from safetensors.torch import load_file
 
 NEVER_CALLED = """cytoolz dgl dgl.data dgl.function dgl.nn gdown gensim gensim.models matplotlib
-matplotlib.pyplot torch_scatter torch_sparse"""
+matplotlib.pyplot six six.moves torch_scatter torch_sparse"""
 
 
 def import_pygdebias():
@@ -45,7 +45,8 @@ def fit(debiasing, method, graph, epochs, device, settings):
         model.fit(epochs)
     elif method == "fairgnn":
         model = debiasing.FairGNN(graph["x"].shape[1], acc=0, epoch=epochs)
-        edges = MagicMock(**{"to_dense().nonzero.return_value": adj.indices().T})  # spares n × n
+        edges = MagicMock()  # it would find the edges in a dense n × n copy
+        edges.to_dense().nonzero.return_value = adj.indices().T
         started = time.perf_counter()
         model.fit(edges, *data[1:], nodes, device=device)
     else:

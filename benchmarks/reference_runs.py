@@ -1,4 +1,4 @@
-"""Compares gtbench, under the authors' settings, scaling and rule, with runs of the authors' code."""
+"""Compares gtbench, under the authors' settings, scaling and rule, with their code's runs."""
 
 import argparse
 

@@ -6,12 +6,12 @@ small test set play no part.
 
 import pytest
 import torch
-from helpers import fitted
 from sklearn.linear_model import LogisticRegression
 
 import gtbench
 from gtbench import nn
 from gtbench_zoo.metrics.fairness import CounterfactualFlips, EOGap, SPGap
+from helpers import fitted
 
 GRAPH = gtbench.load_graph("synthetic")
 

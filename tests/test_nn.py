@@ -84,6 +84,13 @@ def test_the_transformer_block_equals_torchs():
     assert_close(block.double()(tokens), twin.double()(tokens))
 
 
+def test_sparse_features_with_other_entries_project_like_dense_ones():
+    features, weight = random_graph(features=200, words=True).features, torch.randn(4, 200)
+    changed = features.with_entries(torch.rand_like(features.sparse.weights))
+    assert torch.equal(changed.dense() != 0, features.dense() != 0)
+    assert_close(changed.project(weight), changed.dense() @ weight.T)
+
+
 def test_gcn_with_unequal_weights_equals_pyg():
     graph = in_float64(random_graph())
     adj = graph.adj.with_weights(torch.rand_like(graph.adj.weights))

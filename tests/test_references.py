@@ -1,8 +1,9 @@
-"""The authors' settings, scaling and rule give the authors' code's results. See docs/fairness.md."""
+"""The authors' settings, scaling and rule give their code's results. See docs/fairness.md."""
 
 import runpy
 
 import pytest
+
 from helpers import ROOT
 
 REFERENCES = runpy.run_path(ROOT / "benchmarks" / "reference_runs.py")

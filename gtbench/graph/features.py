@@ -58,6 +58,11 @@ class Features:
         moved._origin, moved._shift = self, (amounts, directions)
         return moved
 
+    def with_entries(self, values: Tensor) -> Features:
+        """Sparse features with other values at their non-zero entries."""
+        assert self.sparse is not None and self._origin is None
+        return _Reweighted(self.base, SparseMatrix(self.sparse.pattern, values))
+
     def project(self, weight: Tensor) -> Tensor:
         """`x @ weight.T`, as a linear layer computes it."""
         if self._origin is not None and self._shift is not None:
@@ -66,3 +71,18 @@ class Features:
         if self.sparse is not None:
             return self.sparse @ weight.T
         return F.linear(self.base, weight)
+
+
+class _Reweighted(Features):
+    def __init__(self, like: Tensor, entries: SparseMatrix) -> None:
+        super().__init__(like)
+        self.sparse = self._entries = entries
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._entries.weights.requires_grad
+
+    def dense(self) -> Tensor:
+        pattern = self._entries.pattern
+        positions = (pattern.rows.long(), pattern.columns.long())
+        return torch.zeros_like(self.base).index_put(positions, self._entries.weights)

@@ -11,6 +11,24 @@ from gtbench_zoo.metrics.utility import LogLoss
 
 
 class Vanilla(gtbench.BackboneMethod):
+    @dataclass(frozen=True)
+    class Params(gtbench.BackboneMethod.Params):
+        word_dropout: float = param(
+            0.8,
+            "dropout on sparse features, as GCN first had",
+            min=0,
+            below=1,
+            choices=[0, 0.5, 0.8],
+        )
+
+    def loss(self) -> Tensor:
+        words, p = self.graph.features.sparse, self.params.word_dropout
+        if words is None or p == 0:
+            return super().loss()
+        kept = words.weights * nn.keep_mask(words.weights, p) / (1 - p)
+        thinned = self.graph.replace(features=self.graph.features.with_entries(kept))
+        return self.cross_entropy(self(thinned))
+
     def native_score(self) -> Tensor:
         return -LogLoss().compute(self.validation())
 
