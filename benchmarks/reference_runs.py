@@ -35,6 +35,7 @@ REFERENCES = {
         [(84.9, 0), (79.5, 0), (87.1, 0), (6.7, 0), (4.6, 0), (35.9, 0)],
     ),
 }
+SEEDS = {"FairVGNN, German": 30}  # a rare seed that does not collapse moves the mean of ten
 
 
 def compare(name, seeds, store):
@@ -51,12 +52,11 @@ def compare(name, seeds, store):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--store", default="results")
     options = parser.parse_args()
     print(f"| run | | {' | '.join(METRICS)} | collapsed | outside |")
     for name, (*_, reference) in REFERENCES.items():
-        frame, misses = compare(name, options.seeds, options.store)
+        frame, misses = compare(name, SEEDS.get(name, 10), options.store)
         theirs = (f"{mean} ± {deviation}" for mean, deviation in reference)
         ours = (f"{100 * frame[m].mean():.1f} ± {100 * frame[m].std():.1f}" for m in METRICS)
         print(f"| {name} | reference | {' | '.join(theirs)} | | |")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, ClassVar
 
 import torch.nn.functional as F
@@ -17,6 +18,11 @@ from gtbench.plugin.params import param
 from gtbench.plugin.predictions import Predictions
 from gtbench.plugin.prepared import cached_preparation
 from gtbench.plugin.randomness import RandomState
+
+CAVEATS = (
+    "is a reconstruction, not the authors' method as published",
+    "needs the sensitive attribute at prediction time",
+)
 
 
 class Method(Component, nn.Module):
@@ -56,11 +62,7 @@ class Method(Component, nn.Module):
     @classmethod
     def caveats(cls) -> list[str]:
         """What has to be said wherever its results are shown."""
-        applies = {
-            "is a reconstruction, not the authors' method as published": cls.reconstruction,
-            "needs the sensitive attribute at prediction time": cls.predicts_with_groups,
-        }
-        return [caveat for caveat, holds in applies.items() if holds]
+        return list(compress(CAVEATS, [cls.reconstruction, cls.predicts_with_groups]))
 
     def forward(self, graph: Graph) -> Tensor:
         """Logits, nodes × classes, for any graph on these nodes, attacked ones included."""

@@ -6,12 +6,12 @@ import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import cycle
 
 import torch
 
 from gtbench.experiment.plan import CLEAN
 from gtbench.experiment.results import Row, methods_by_caveat
+from gtbench.plugin.method import CAVEATS
 from gtbench.plugin.metric import CountMetric, GapMetric, Metric
 from gtbench.plugin.spec import Spec
 from gtbench.report.intervals import LEVEL, Bootstrap, noise_floor
@@ -21,7 +21,7 @@ DEFAULT_COMPARED = ("accuracy", "sp_gap", "eo_gap")
 SCALE_METHOD = "majority"
 MISSING = "–"
 _NEAR_ZERO = "°"
-_FOOTNOTES = "†‡§¶"
+_SIGNS = dict(zip(CAVEATS, "†‡", strict=True))
 
 
 @dataclass
@@ -83,10 +83,8 @@ class _TableBuilder:
         self._metrics = metrics
         self._compared = compared
         self._differences: list[str] = []
-        self._signs: dict[str, str] = {}
 
     def build(self, rows: list[Row], rule: str, attack_titles: Mapping[str, str]) -> Table:
-        self._signs = dict(zip(sorted(methods_by_caveat(rows)), cycle(_FOOTNOTES), strict=False))
         sections = [
             Section(attack_titles.get(attack, attack), self._lines(attack, _grouped(own, "method")))
             for attack, own in _grouped(rows, "attack").items()
@@ -104,7 +102,7 @@ class _TableBuilder:
     def _lines(self, attack: str, methods: dict[str, list[Row]]) -> list[Line]:
         lines = {
             method: Line(
-                method + "".join(self._signs[caveat] for caveat in methods_by_caveat(rows)),
+                method + "".join(_SIGNS.get(caveat, "*") for caveat in methods_by_caveat(rows)),
                 _mark(rows),
                 [self._entry(name, rows) for name in self._metrics],
             )
@@ -171,7 +169,7 @@ class _TableBuilder:
     def _notes(self, rows: list[Row], sections: list[Section], rule: str) -> list[str]:
         lines = [line for section in sections for line in section.lines]
         notes = [f"Checkpoints chosen on validation nodes by {rule}."]
-        notes += [f"{sign} This {caveat}." for caveat, sign in self._signs.items()]
+        notes += [f"{_SIGNS.get(caveat, '*')} This {caveat}." for caveat in methods_by_caveat(rows)]
         if any("collapsed" in line.mark for line in lines):
             notes.append("collapsed: nearly constant predictions, which are never ranked.")
         scored = next((r for r in rows if r.attack == CLEAN and r.predictions is not None), None)
