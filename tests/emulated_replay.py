@@ -24,7 +24,8 @@ class Tape(TorchDispatchMode):
             fresh = func(*args, **kwargs)
             for old, new in zip(tree_leaves(recorded), tree_leaves(fresh), strict=True):
                 if isinstance(old, torch.Tensor) and old is not new:
-                    values(old).copy_(values(new))
+                    # A later squeeze_ may have changed the recorded tensor's shape.
+                    values(old).copy_(values(new).reshape_as(values(old)))
 
 
 def values(tensor):

@@ -44,6 +44,11 @@ def state_fingerprint(bases: list[type]) -> str | None:
 def _values(thing: Any, packages: set[str], seen: set[int]) -> Iterator[Any]:
     if isinstance(thing, ModuleType):
         return
+    if type(thing) in (dict, list, tuple):  # which may hold functions
+        yield len(thing)
+        for item in thing.items() if isinstance(thing, dict) else thing:
+            yield from _values(item, packages, seen)
+        return
     for wrapped in ("fget", "func", "__func__", "__wrapped__"):
         thing = getattr(thing, wrapped, thing)
     if not (isinstance(thing, type) or inspect.isroutine(thing) or inspect.isdatadescriptor(thing)):
