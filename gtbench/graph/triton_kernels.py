@@ -1,4 +1,7 @@
-"""The sparse products on a GPU. They use no atomics, so the same input gives the same bits."""
+"""The sparse products on a GPU. They use no atomics, so the same input gives the same bits.
+
+Loops are `while` loops because Triton 3.6's interpreter cannot run a `range` with NumPy 2.4.
+"""
 
 import torch
 import triton
@@ -19,13 +22,14 @@ def _sum_entries(
     feature: tl.tensor, width: tl.tensor, STEP: tl.constexpr, WIDTH: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     total = tl.zeros((STEP, WIDTH), x.dtype.element_ty)
-    for first in range(start, stop, STEP):
-        entry = first + tl.arange(0, STEP)
+    while start < stop:
+        entry = start + tl.arange(0, STEP)
         live = entry < stop
         column = tl.load(columns + entry, live, 0).to(tl.int64)
         mask = live[:, None] & (feature < width)[None, :]
         gathered = tl.load(x + column[:, None] * width + feature[None, :], mask, 0.0)
         total += tl.load(values + entry, live, 0.0)[:, None] * gathered
+        start += STEP
     return tl.sum(total, 0)
 
 
@@ -56,9 +60,10 @@ def row_kernel(
         head_stop = tl.minimum((start + CHUNK - 1) // CHUNK * CHUNK, stop)
         tail_start = tl.maximum(stop // CHUNK * CHUNK, head_stop)
         total = _sum_entries(columns, values, x, start, head_stop, feature, width, STEP, WIDTH)
-        for first in range(head_stop, tail_start, CHUNK):
-            chunk = tl.cast(first // CHUNK, tl.int64)
+        chunk = (head_stop // CHUNK).to(tl.int64)
+        while chunk < tail_start // CHUNK:
             total += tl.load(partial + chunk * width + feature, feature < width, 0.0)
+            chunk += 1
         total += _sum_entries(columns, values, x, tail_start, stop, feature, width, STEP, WIDTH)
     else:
         total = _sum_entries(columns, values, x, start, stop, feature, width, STEP, WIDTH)
@@ -75,10 +80,12 @@ def sddmm_kernel(
     left = a + tl.load(rows + entry, live, 0).to(tl.int64)[:, None] * width
     right = b + tl.load(columns + entry, live, 0).to(tl.int64)[:, None] * width
     total = tl.zeros((STEP, WIDTH), a.dtype.element_ty)
-    for first in range(0, width, WIDTH):
+    first = tl.zeros((), tl.int32)
+    while first < width:
         feature = (first + tl.arange(0, WIDTH))[None, :]
         mask = live[:, None] & (feature < width)
         total += tl.load(left + feature, mask, 0.0) * tl.load(right + feature, mask, 0.0)
+        first += WIDTH
     tl.store(out + entry, tl.sum(total, 1), live)
 
 
