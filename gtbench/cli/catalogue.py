@@ -59,7 +59,7 @@ def _describe(entry: Entry, console: Console) -> None:
 
     cls = entry.load()
     console.print(Text.assemble((entry.name, "bold"), f" ({entry.kind}, from {entry.package})\n"))
-    console.print(Text(inspect.cleandoc(cls.__doc__ or "No description.") + "\n"), soft_wrap=True)
+    console.print(Text(inspect.cleandoc(cls.__doc__ or "No description.") + "\n"))
     if facts := cls.facts():
         console.print(Text("\n".join([*facts, ""])))
     table = Table("parameter", "default", "meaning", "values", "search", box=None, pad_edge=False)

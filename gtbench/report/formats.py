@@ -85,7 +85,7 @@ def print_table(table: Table, console: Console) -> None:
             console.print(Text(f"\n{section.title}", "cyan"), soft_wrap=True)
         drawn = console.render(grid, console.options.update_width(names + numbers))
         console.print(Segments(drawn), crop=False)
-    console.print(Text("\n".join(["", *table.notes, ""]), "dim"), soft_wrap=True)
+    console.print(Text("\n".join(["", *table.notes, ""]), "dim"), soft_wrap=not console.is_terminal)
 
 
 def _markdown_text(text: str) -> str:
