@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from torch import Tensor
@@ -44,7 +45,7 @@ class Row:
 
     caveats: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def collapsed(self) -> bool:
         return self.predictions is not None and bool(self.predictions.collapsed)
 
