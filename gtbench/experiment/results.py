@@ -42,7 +42,6 @@ class Row:
     """Why a metric has no score."""
     inapplicable: frozenset[str] = frozenset()
     """The missing metrics that no choice of nodes would give a value."""
-
     caveats: tuple[str, ...] = ()
 
     @cached_property
@@ -147,20 +146,22 @@ def as_dicts(rows: Sequence[Row], metrics: Sequence[Spec[Metric]]) -> list[dict[
 
 def explanations(rows: Sequence[Row]) -> list[str]:
     """Why rows failed or were skipped and why scores are missing, each said once."""
-    seeds: dict[tuple[str, str], dict[int, None]] = {}
+    failed_seeds: dict[tuple[str, str], list[int]] = {}
     for row in rows:
         under = "" if row.attack == CLEAN else f" under {row.attack}"
-        if row.status != "ok":
-            what = f"{row.method} on {row.dataset}{under} {row.status.replace('skip', 'was skip')}"
-            seeds.setdefault((what, row.reason), {})[row.seed] = None
+        cell = f"{row.method} on {row.dataset}{under}"
+        if row.status == "failed":
+            failed_seeds.setdefault((f"{cell} failed", row.reason), []).append(row.seed)
+        elif row.status == "skipped":
+            failed_seeds.setdefault((f"{cell} was skipped", row.reason), [])
         for metric, reason in row.missing.items():
             if metric not in row.inapplicable:
-                seeds.setdefault((f"{metric} is missing on {row.dataset}", reason), {})
-    return [
-        f"{what}{f' (seeds {listed})' if what.endswith(' failed') else ''}: {reason.rstrip('.')}."
-        for (what, reason), which in seeds.items()
-        for listed in [", ".join(map(str, which))]
-    ]
+                failed_seeds.setdefault((f"{metric} is missing on {row.dataset}", reason), [])
+    notes = []
+    for (what, reason), seeds in failed_seeds.items():
+        which = f" (seeds {', '.join(map(str, seeds))})" if seeds else ""
+        notes.append(f"{what}{which}: {reason.rstrip('.')}.")
+    return notes
 
 
 def methods_by_caveat(rows: Sequence[Row]) -> dict[str, list[str]]:
