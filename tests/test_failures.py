@@ -139,7 +139,11 @@ def test_a_stopped_command_loses_only_the_runs_in_flight(run, store, tmp_path, h
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    wait_until(lambda: len(list(store.glob("runs/*.safetensors"))) >= 2)
+
+    def count_finished():  # the store also receives the runs of `majority`, in any order
+        return sum(record.meta["method"] == "gcn" for record in records(store))
+
+    wait_until(lambda: count_finished() >= 2)
     if how == "kill":
         process.kill()
     else:
@@ -148,7 +152,7 @@ def test_a_stopped_command_loses_only_the_runs_in_flight(run, store, tmp_path, h
     wait_until(lambda: group_is_gone(process.pid))
     assert "Traceback" not in errors
     assert process.returncode == (-signal.SIGKILL if how == "kill" else 130)
-    finished = sum(record.meta["method"] == "gcn" for record in records(store))
+    finished = count_finished()
     assert 2 <= finished < 16
     resumed = gtbench_command(*request.split(), "--format", "csv", cwd=tmp_path)
     assert f"{16 - finished} trained, {finished} cached" in resumed.stderr
