@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gtbench.graph.graph import Graph as Graph
     from gtbench.graph.perturbation import Budget as Budget
     from gtbench.graph.perturbation import Perturbation as Perturbation
+    from gtbench.plugin.attack import AdaptiveAttack as AdaptiveAttack
     from gtbench.plugin.attack import Attack as Attack
     from gtbench.plugin.backbone_method import BackboneMethod as BackboneMethod
     from gtbench.plugin.component import Needs as Needs
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from gtbench.plugin.metric import Metric as Metric
     from gtbench.plugin.params import param as param
     from gtbench.plugin.predictions import Predictions as Predictions
+    from gtbench.plugin.victim import Victim as Victim
 
 _EXPORTS = {
     "data.download": ["RemoteFile"],
@@ -41,7 +43,7 @@ _EXPORTS = {
     "experiment.api": ["load", "run"],
     "graph.graph": ["Graph"],
     "graph.perturbation": ["Budget", "Perturbation"],
-    "plugin.attack": ["Attack"],
+    "plugin.attack": ["AdaptiveAttack", "Attack"],
     "plugin.backbone_method": ["BackboneMethod"],
     "plugin.component": ["Needs"],
     "plugin.dataset": ["Dataset", "Scale"],
@@ -50,6 +52,7 @@ _EXPORTS = {
     "plugin.metric": ["CountMetric", "GapMetric", "Metric"],
     "plugin.params": ["param"],
     "plugin.predictions": ["Predictions"],
+    "plugin.victim": ["Victim"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

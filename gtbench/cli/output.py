@@ -38,7 +38,8 @@ def run_and_print(request: Request, store: Store, format: str, metrics_chosen: b
         request = replace(request, methods=[*request.methods, scale])
     plan = Plan(request, store)
     try:
-        work = execute(plan, show_progress=True)
+        with request.executor() as executor:
+            work = execute(plan, executor, show_progress=True)
     except KeyboardInterrupt:
         _say(f"Interrupted. Finished runs are in {store.folder}; the same command resumes.")
         raise

@@ -29,6 +29,9 @@ class Checkpoint:
         self._history.index_copy_(0, self._row, torch.stack([loss, score, collapsed])[None])
         self._row += 1
 
+    def is_below(self, score: float) -> bool:
+        return bool(self._best_rank.float() < score)  # as exact as the curves that set hurdles
+
     def first_diverged_epoch(self) -> int | None:
         broken = (~self._history.isfinite()).any(1).nonzero()
         return int(broken[0]) if len(broken) else None
@@ -38,7 +41,7 @@ class Checkpoint:
         return int(torch.sub(score, collapsed, alpha=_COLLAPSE_PENALTY).argmax())
 
     def curves(self) -> dict[str, Tensor]:
-        return dict(zip(_CURVES, self._history.T.float().cpu(), strict=True))
+        return dict(zip(_CURVES, self._history[: int(self._row)].T.float().cpu(), strict=True))
 
     def restore(self) -> None:
         self._method.load_state_dict(self._best)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,11 +13,38 @@ from torch import Tensor
 from gtbench.engine.replay import CaptureError
 from gtbench.engine.selection import Rule
 from gtbench.errors import RunError, Skip
-from gtbench.graph.perturbation import Perturbation
+from gtbench.graph.perturbation import Budget, Perturbation
+from gtbench.plugin.attack import Attack
 from gtbench.plugin.method import Method
 from gtbench.plugin.spec import Spec
 
 Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class AttackJob:
+    """Draw one attack with one seed."""
+
+    key: str
+    attack: Spec[Attack]
+    seed: int
+    budget: Budget
+    y: Tensor
+    """The labels that the attack may read."""
+    targets: Tensor
+    """The nodes that it takes for the test nodes."""
+    epochs = 1
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Marks a job of tuning, which keeps no weights and is scored on validation nodes."""
+
+    hurdles: Mapping[int, float] = field(default_factory=dict)
+    """It stops if, after one of these epochs, its best score is still below the value."""
+    needs_flipped: bool = False
+    deadline: float = math.inf
+    """The time at which it is given up."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +56,19 @@ class Job:
     seed: int
     rule: Rule
     poisoning: Perturbation | None = None
-    evasions: Mapping[str, Perturbation] = field(default_factory=dict)
+    evasions: Mapping[str, Perturbation | AttackJob] = field(default_factory=dict)
     weights: Tensors | None = None
+    trial: Trial | None = None
 
     @property
     def epochs(self) -> int:
         return self.method.params.epochs if self.weights is None else 0
 
 
+Task = Job | AttackJob
+
 # Told that a job got through some epochs, and in how many seconds.
-OnEpochs = Callable[[Job, int, float], None]
+OnEpochs = Callable[[Task, int, float], None]
 
 
 @dataclass(frozen=True)
@@ -47,6 +78,7 @@ class Failure:
     out_of_memory: bool = False
     skipped: bool = False
     in_capture: bool = False
+    timed_out: bool = False
 
     @staticmethod
     def of(error: BaseException) -> Failure:
@@ -64,7 +96,10 @@ class Failure:
 @dataclass(frozen=True)
 class Training:
     outputs: Tensors
-    """`logits` for all nodes and, where there is a sensitive feature, `flipped_logits`."""
+    """`logits` for all nodes and, where there is a sensitive feature, `flipped_logits`.
+
+    A trial that fell at a hurdle has none.
+    """
     weights: Tensors | None
     """None if a fresh instance with these weights does not predict the same."""
     curves: Tensors
@@ -72,10 +107,23 @@ class Training:
 
 
 @dataclass(frozen=True)
+class Drawn:
+    perturbation: Perturbation
+    changes: dict[str, float]
+    """What it really changes."""
+
+
+@dataclass(frozen=True)
 class Outcome:
     training: Training | Failure | None
-    """None for a job that came with its weights."""
+    """None for a job that came with its weights, and for an attack that did not fail."""
     evasions: dict[str, Tensors | Failure] = field(default_factory=dict)
+    drawn: dict[str, Drawn] = field(default_factory=dict)
+    """The attacks that the job drew, by their keys."""
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.training if isinstance(self.training, Failure) else None
 
     @property
     def out_of_memory(self) -> bool:
@@ -85,6 +133,4 @@ class Outcome:
     @property
     def may_succeed_eagerly(self) -> bool:
         """A captured graph needs memory of its own, and refuses some operations."""
-        return self.out_of_memory or (
-            isinstance(self.training, Failure) and self.training.in_capture
-        )
+        return self.out_of_memory or (self.failure is not None and self.failure.in_capture)

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from gtbench.engine.checkpoint import Checkpoint
-from gtbench.engine.cross_fitting import cross_fitted_score
+from gtbench.engine.cross_fitting import CrossFitted
 from gtbench.engine.job import Job
-from gtbench.engine.prediction import build
+from gtbench.engine.prediction import build, on_validation
 from gtbench.engine.replay import capture
 from gtbench.engine.trace import Obstacle, find_obstacle
 from gtbench.errors import RunError
@@ -28,6 +28,9 @@ class Lane:
         self.job = job
         self.graph = graph
         self.done = 0
+        self.pruned = False
+        self.cross_fitted: CrossFitted | None = None
+        self._hurdles = job.trial.hurdles if job.trial else {}
         self._random = RandomState(job.seed, graph.device)
         self._stream = torch.cuda.Stream(graph.device) if graph.device.type == "cuda" else None
         self._replay: Callable[[], None] | None = None
@@ -57,12 +60,17 @@ class Lane:
                     self.method.between(self.done)
                 (self._replay or self._epoch)()
                 self.done += 1
+                if self.done in self._hurdles and self.checkpoint.is_below(
+                    self._hurdles[self.done]
+                ):
+                    self.pruned, self.epochs = True, self.done
+                    return
 
     def find_obstacle(self) -> Obstacle | None:
         """What keeps this run's epochs from being replayed. The lane is of no use afterwards."""
         self.advance(1)
         with self._active():
-            self.checkpoint = Checkpoint(self.method, 2)
+            self.checkpoint, self._hurdles = Checkpoint(self.method, 2), {}
             every = self.method.between_every
             last = max(1, (self.epochs - 1) // every) * every
             return find_obstacle(self._epoch, lambda: self.method.between(last), self.graph.device)
@@ -86,7 +94,10 @@ class Lane:
         score = None if best is None else float(self.checkpoint.curves()["score"][best])
         self.checkpoint.restore()
         if type(self.method).finish is not Method.finish:
-            score = cross_fitted_score(self.job, self.graph, self.method.state_dict())
+            self.cross_fitted = CrossFitted(self.job, self.graph, self.method.state_dict())
+            score = float(
+                self.job.rule.score(on_validation(self.cross_fitted.outputs(), self.graph))
+            )
             with self._random:
                 self.method.eval().finish()
         return {"best_epoch": None if best is None else best + 1, "validation_score": score}

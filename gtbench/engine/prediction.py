@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from gtbench.engine.job import Job, Tensors
+from gtbench.engine.attacking import draw
+from gtbench.engine.job import AttackJob, Drawn, Job, Tensors
 from gtbench.errors import RunError
 from gtbench.graph.adjacency import Adjacency
 from gtbench.graph.graph import Graph
 from gtbench.graph.perturbation import Perturbation
 from gtbench.plugin.method import Method, logits_of
+from gtbench.plugin.predictions import Predictions
 from gtbench.plugin.randomness import RandomState
+from gtbench.plugin.victim import Victim
 
 
 def build(job: Job, graph: Graph) -> Method:
@@ -22,6 +26,13 @@ def build(job: Job, graph: Graph) -> Method:
         with torch.no_grad():
             method.eval()(method.graph)
     return method.train()
+
+
+def on_validation(outputs: Tensors, graph: Graph) -> Predictions:
+    groups = None if graph.sensitive is None else graph.sensitive.cpu()
+    flipped = outputs.get("flipped_logits")
+    everywhere = Predictions(outputs["logits"], graph.y.cpu(), groups, graph.num_groups, flipped)
+    return everywhere.on(graph.val_nodes.cpu())
 
 
 class Predictor:
@@ -57,17 +68,41 @@ class Predictor:
         return self._logits(self._graph)
 
     def outputs(self, evasion: Perturbation | None = None) -> Tensors:
-        graph = self._graph if evasion is None else evasion.apply(self._graph)
+        graph, predictor, logits = self._graph, self, self.clean_logits
+        if evasion is not None and evasion.tensors():
+            graph = evasion.apply(graph)
+            predictor = self._adapted(graph)
+            logits = predictor._logits(graph)
+            self._refuse_if_blind(evasion, logits)
+        outputs, trial = {"logits": logits}, self._job.trial
+        if trial is None or trial.needs_flipped or self._job.rule.needs_flipped:
+            flipped = [predictor._logits(other) for other in graph.counterfactuals()]
+            outputs |= {"flipped_logits": torch.stack(flipped)} if flipped else {}
+        return outputs
+
+    def attack(self, job: AttackJob) -> Drawn:
+        """An adaptive attack on this method."""
+        victim = Victim(self._instance(self._graph), self._graph)
+        return draw(job, self._graph, self._graph.device, victim)
+
+    def _adapted(self, graph: Graph) -> Predictor:
+        if self._job.method.cls.adapt is Method.adapt:
+            return self
+        method = self._instance(graph) if self.weights else copy.deepcopy(self._instance(graph))
+        with RandomState(self._job.seed, graph.device):
+            method.adapt(method.prepared(graph))
+        return Predictor(self._job, graph, None, method)
+
+    def _refuse_if_blind(self, evasion: Perturbation, logits: Tensor) -> None:
+        changed = evasion.tensors().keys() - {"scored_nodes"}
+        if len(changed) == 1 and not _same(logits, self.clean_logits):
+            return
         for part in ("edges", "features"):
-            if getattr(evasion, part, None) is not None and self._is_blind_to(part):
+            if part in changed and self._is_blind_to(part):
                 raise RunError(
                     f"its logits stay the same without any {part}, so it would look perfectly "
                     f"robust. Read them from forward()'s graph, or set ignores_{part} = True"
                 )
-        outputs = {"logits": self.clean_logits if evasion is None else self._logits(graph)}
-        if flipped := [self._logits(other) for other in graph.counterfactuals()]:
-            outputs["flipped_logits"] = torch.stack(flipped)
-        return outputs
 
     def _is_blind_to(self, part: str) -> bool:
         if part not in self._blindness:
@@ -81,7 +116,7 @@ class Predictor:
             self._blindness[part] = (
                 (graph.num_edges > 0 if part == "edges" else bool(graph.x.any()))
                 and not getattr(self._instance(graph), f"ignores_{part}")
-                and torch.allclose(self._forward(bare), self.clean_logits, rtol=1e-6, atol=1e-7)
+                and _same(self._adapted(bare)._forward(bare), self.clean_logits)
             )
         return self._blindness[part]
 
@@ -105,3 +140,7 @@ class Predictor:
         if not logits.isfinite().all():
             raise RunError("its logits are not all finite")
         return logits
+
+
+def _same(logits: Tensor, others: Tensor) -> bool:
+    return torch.allclose(logits, others, rtol=1e-6, atol=1e-7)

@@ -11,7 +11,9 @@ from functools import partial
 
 import torch
 
-from gtbench.engine.job import Failure, Job, OnEpochs, Outcome, Tensors, Training
+from gtbench.engine.attacking import draw
+from gtbench.engine.cross_fitting import CrossFitted
+from gtbench.engine.job import AttackJob, Failure, Job, OnEpochs, Outcome, Task, Training
 from gtbench.engine.lane import Lane
 from gtbench.engine.prediction import Predictor
 from gtbench.errors import RunError, Skip
@@ -29,10 +31,36 @@ def replays_on(device: torch.device) -> bool:
 
 
 def run_jobs(
-    graph: Graph, jobs: Sequence[Job], device: torch.device, on_epochs: OnEpochs
+    graph: Graph, tasks: Sequence[Task], device: torch.device, on_epochs: OnEpochs
+) -> Iterator[tuple[Task, Outcome]]:
+    """The outcomes of jobs on one graph. A failing job stops no other."""
+    replayable: dict[str, bool] = {}
+    jobs: dict[bool, list[Job]] = {True: [], False: []}
+    for task in tasks:
+        if isinstance(task, AttackJob):
+            yield task, _draw(task, graph, device, on_epochs)
+            continue
+        settings = repr((task.method.cls, task.method.params, task.weights is None))
+        if settings not in replayable:
+            replayable[settings] = replays_on(device) and _can_replay(graph, task, device)
+        jobs[replayable[settings]].append(task)
+    for replay, alike in jobs.items():
+        yield from _train(graph, alike, device, replay, on_epochs)
+
+
+def _draw(job: AttackJob, graph: Graph, device: torch.device, on_epochs: OnEpochs) -> Outcome:
+    started = time.perf_counter()
+    try:
+        drawn = draw(job, graph, device)
+    except (Exception, SystemExit) as error:
+        return Outcome(Failure.of(error))
+    on_epochs(job, 1, time.perf_counter() - started)
+    return Outcome(None, drawn={job.key: drawn})
+
+
+def _train(
+    graph: Graph, jobs: list[Job], device: torch.device, replay: bool, on_epochs: OnEpochs
 ) -> Iterator[tuple[Job, Outcome]]:
-    """The outcomes of jobs that differ only in seed and attacks. A failing job stops no other."""
-    replay = replays_on(device) and _can_replay(graph, jobs, device)
     width = MAX_LANES if replay else 1
     pending = list(jobs)
     while pending:
@@ -61,9 +89,8 @@ def _working_on(device: torch.device, replay: bool) -> Iterator[None]:
         yield
 
 
-def _can_replay(graph: Graph, jobs: Sequence[Job], device: torch.device) -> bool:
-    job = next((job for job in jobs if job.weights is None), None)
-    if job is None or not job.method.cls.replayable:
+def _can_replay(graph: Graph, job: Job, device: torch.device) -> bool:
+    if job.weights is not None or not job.method.cls.replayable:
         return False
     try:
         with _working_on(device, replay=True):
@@ -125,11 +152,15 @@ class _Batch:
 
     def _attempt(self, job: Job, action: Callable[[Job], None]) -> None:
         try:
-            action(job)
+            if job.trial is None or time.time() < job.trial.deadline:
+                return action(job)
+            failure = Failure("the study's time ran out", timed_out=True)
         except (Exception, SystemExit) as error:
-            self._outcomes[job] = Outcome(Failure.of(error))
-            _wait_for(self._graph.device)
-            self._lanes.pop(job, None)
+            failure = Failure.of(error)
+        self._outcomes[job] = Outcome(failure)
+        _wait_for(self._graph.device)
+        self._lanes.pop(job, None)
+        return None
 
     def _training_graph(self, job: Job) -> Graph:
         graph = self._graph if job.poisoning is None else job.poisoning.apply(self._graph)
@@ -155,25 +186,38 @@ class _Batch:
     def _finish(self, job: Job, seconds: float, lanes: int) -> None:
         lane = self._lanes.pop(job)
         lane.raise_if_diverged()
-        facts = lane.finish()
-        predictor = Predictor.after_training(job, lane.graph, lane.method)
-        facts |= {"seconds": seconds, "peak_memory": _peak_memory(lane.graph.device, lanes)}
-        training = Training(predictor.outputs(), predictor.weights, lane.checkpoint.curves(), facts)
-        self._outcomes[job] = Outcome(training, _evade(job, predictor))
+        curves = lane.checkpoint.curves()
+        facts: dict[str, float | None] = {"seconds": seconds}
+        if lane.pruned:
+            self._outcomes[job] = Outcome(Training({}, None, curves, facts))
+            return
+        facts |= lane.finish() | {"peak_memory": _peak_memory(lane.graph.device, lanes)}
+        predictor: Predictor | CrossFitted
+        if job.trial and lane.cross_fitted:
+            predictor, weights = lane.cross_fitted, None
+        elif job.trial and not job.evasions:
+            predictor, weights = Predictor(job, lane.graph, None, lane.method), None
+        else:
+            predictor = Predictor.after_training(job, lane.graph, lane.method)
+            weights = None if job.trial else predictor.weights
+        training = Training(predictor.outputs(), weights, curves, facts)
+        self._outcomes[job] = _evade(job, predictor, Outcome(training))
 
     def _evade_from_weights(self, job: Job) -> None:
         predictor = Predictor(job, self._training_graph(job), job.weights)
-        self._outcomes[job] = Outcome(None, _evade(job, predictor))
+        self._outcomes[job] = _evade(job, predictor, Outcome(None))
 
 
-def _evade(job: Job, predictor: Predictor) -> dict[str, Tensors | Failure]:
-    results: dict[str, Tensors | Failure] = {}
-    for key, perturbation in job.evasions.items():
+def _evade(job: Job, predictor: Predictor | CrossFitted, outcome: Outcome) -> Outcome:
+    for key, evasion in job.evasions.items():
         try:
-            results[key] = predictor.outputs(perturbation)
+            if isinstance(evasion, AttackJob):
+                outcome.drawn[key] = predictor.attack(evasion)
+                evasion = outcome.drawn[key].perturbation
+            outcome.evasions[key] = predictor.outputs(evasion)
         except Exception as error:
-            results[key] = Failure.of(error)
-    return results
+            outcome.evasions[key] = Failure.of(error)
+    return outcome
 
 
 def _peak_memory(device: torch.device, lanes: int) -> int | None:

@@ -51,7 +51,8 @@ def run(
         installed(), datasets, methods, attacks, metrics, seeds, epochs, select, device, jobs
     )
     plan = Plan(request, Store(store))
-    rows = collect(plan, execute(plan, progress))
+    with request.executor() as executor:
+        rows = collect(plan, execute(plan, executor, progress))
     for note in explanations(rows):
         _log.warning("%s", note)
     frame = as_frame(rows, request.metrics)

@@ -1,72 +1,144 @@
-"""Drawing an attack once for all methods, within its budget, and keeping it in the store."""
+"""Attacks as the planner sees them: drawn once for all methods, and kept in the store."""
 
 from __future__ import annotations
 
-import sys
-from contextlib import redirect_stdout
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
-from gtbench.errors import RunError, Skip
-from gtbench.graph.graph import Graph
+import torch
+
+from gtbench.engine.attacking import audited, draw, plan_attack
+from gtbench.engine.job import AttackJob, Drawn, Failure
+from gtbench.errors import RequestError, Skip
+from gtbench.experiment.data import Data
+from gtbench.experiment.executors import Executor, Group
+from gtbench.experiment.progress import ProgressBar
+from gtbench.files import digest
 from gtbench.graph.perturbation import Perturbation
-from gtbench.plugin.attack import Attack
-from gtbench.plugin.randomness import CPU, RandomState, derive_seed, fixed_arithmetic
+from gtbench.plugin.attack import AdaptiveAttack, Attack
 from gtbench.plugin.spec import Spec
 from gtbench.store import keys
-from gtbench.store.records import Store
+from gtbench.store.records import Record, Store
 
 
-class DrawnAttack:
+class PlannedAttack:
     """One attack on one graph for one seed. A stored one is read only if a job needs it."""
 
     def __init__(
-        self, attack: Spec[Attack], graph: Graph, data_key: str, seed: int, store: Store
+        self, spec: Spec[Attack], data: Data, seed: int, store: Store, device: torch.device
     ) -> None:
-        if reason := attack.cls.needs.unmet_by(graph):
-            raise Skip(reason)
-        self._attack, self._graph, self._seed, self._store = attack, graph, seed, store
-        self._key = keys.attack_key(data_key, attack, seed)
-        self._record = store.get("attacks", self._key)
-        if self._record is None:
-            perturbation, changes = self._drawn
-            self.content_key = keys.content_key(perturbation)
-        else:
-            self.content_key, changes = self._record.meta["content"], self._record.meta["changes"]
-        self.description: dict[str, Any] = {
-            "label": attack.label,
-            "settings": attack.settings,
-            "source": attack.identity,
-            "changes": changes,
+        self.spec, self.data, self.seed = spec, data, seed
+        self.adaptive = issubclass(spec.cls, AdaptiveAttack)
+        self.failure: Failure | None = None
+        self.record: Record | None = None
+        self._store, self._device = store, device
+        self.key = self.family = keys.attack_key(data.key, spec, seed, device)
+        try:
+            on_gpu = spec.cls.uses_device and device.type == "cuda"
+            if reason := spec.cls.needs.unmet_by(data.graph, on_gpu):
+                raise Skip(reason)
+            if spec.cls.nested:
+                self.key = f"{self.family}-{self.job.budget.edges}"
+            self.record = store.get("attacks", self.key)
+            if self.record is None:
+                _ = self.job  # a budget that cannot be spent is refused before any work
+        except RequestError:
+            raise
+        except Exception as error:
+            self.failure = Failure.of(error)
+
+    @cached_property
+    def job(self) -> AttackJob:
+        return plan_attack(self.family, self.spec, self.data.graph, self.seed)
+
+    @property
+    def outstanding(self) -> bool:
+        return not (self.adaptive or self.failure or self.record)
+
+    @property
+    def content_key(self) -> str:
+        """Stands for what it does to a graph or, if it is adaptive, for how it decides that."""
+        return self.record.meta["content"] if self.record else self.key
+
+    def description(self, drawn: Drawn | None = None) -> dict[str, Any]:
+        """What is said of it in results. An adaptive attack's changes come with `drawn`."""
+        described = {
+            "label": self.spec.label,
+            "settings": self.spec.settings,
+            "source": self.spec.identity,
+            "adaptive": self.adaptive,
+        }
+        if self.record:
+            outcome = ("budget", "graph_edges", "targeted", "changes")
+            return described | {name: self.record.meta[name] for name in outcome}
+        return described | {
+            "budget": {} if self.failure else asdict(self.job.budget),
+            "graph_edges": self.data.graph.num_edges,
+            "targeted": drawn is not None and drawn.perturbation.scored_nodes is not None,
+            "changes": drawn.changes if drawn else None,
         }
 
     @cached_property
     def perturbation(self) -> Perturbation:
-        if self._record is not None and self._record.meta["has_perturbation"]:
-            return Perturbation(**self._record.tensors("perturbation"))
-        return self._drawn[0]
+        assert self.record is not None
+        if self.record.meta["has_perturbation"]:
+            return Perturbation(**self.record.tensors("perturbation"))
+        return draw(self.job, self.data.for_methods, self._device).perturbation
 
-    def save(self) -> None:
-        if self._record is None:
-            whole = self._attack.cls.worth_storing
-            meta = {**self.description, "content": self.content_key, "has_perturbation": whole}
-            tensors = self.perturbation.tensors() if whole else {}
-            self._record = self._store.put("attacks", self._key, meta, perturbation=tensors)
+    def as_evasion(self) -> Perturbation | AttackJob:
+        return self.job if self.adaptive else self.perturbation
 
-    @cached_property
-    def _drawn(self) -> tuple[Perturbation, dict[str, float]]:
-        attack = self._attack.cls(self._attack.params)
-        evasion = attack.params.mode == "evasion"
-        sees_all = evasion and attack.reads_test_labels
-        graph = self._graph if sees_all else self._graph.without_test_labels()
-        random = RandomState(derive_seed(self._seed, "attack"))
-        with fixed_arithmetic(), random, redirect_stdout(sys.stderr):
-            budget = attack.budget(graph.copy_to(CPU))
-            perturbation = attack.perturb(graph.copy_to(CPU))
-            if not isinstance(perturbation, Perturbation):
-                raise RunError("an attack's perturb() must return a gtbench.Perturbation")
-            if evasion and perturbation.labels is not None:
-                raise RunError("an attack can change labels only as poisoning")
-            parts = {name: part.detach().cpu() for name, part in perturbation.tensors().items()}
-            perturbation = Perturbation(**parts)
-            return perturbation, perturbation.audit(graph, budget)
+    def keep(self, drawn: Drawn | Failure) -> None:
+        if isinstance(drawn, Failure):
+            self.failure = drawn
+            return
+        self.perturbation, whole = drawn.perturbation, self.spec.cls.worth_storing
+        content = keys.content_key(drawn.perturbation)
+        meta = {**self.description(drawn), "content": content, "has_perturbation": whole}
+        tensors = drawn.perturbation.tensors() if whole else {}
+        self.record = self._store.put("attacks", self.key, meta, perturbation=tensors)
+
+    def take_from_larger(self) -> None:
+        """Keep the first flips of a stored sequence that was made for a larger budget, if any."""
+        size = self.job.budget.edges
+        for record in self._store.all("attacks", f"{self.family}-"):
+            if record.meta["budget"]["edges"] >= size and record.meta["has_perturbation"]:
+                whole = Perturbation(**record.tensors("perturbation"))
+                first = replace(whole, edges=None if whole.edges is None else whole.edges[:, :size])
+                self.keep(audited(first, self.job, self.data.graph))
+                return
+
+
+def draw_outstanding(
+    attacks: list[PlannedAttack], store: Store, executor: Executor, show_progress: bool
+) -> None:
+    """Leaves each transfer attack with its record or its failure."""
+    families: dict[str, list[PlannedAttack]] = {}
+    for attack in attacks:
+        if attack.outstanding and attack.spec.cls.nested:
+            attack.take_from_larger()
+        if attack.outstanding:
+            families.setdefault(attack.family, []).append(attack)
+    groups: dict[tuple[Data, str], Group] = {}
+    for family in families.values():
+        family.sort(key=lambda attack: -attack.job.budget.edges)
+        data, label = family[0].data, family[0].spec.label
+        group = Group(f"{label} on {data.spec.label}", data.for_methods, [])
+        groups.setdefault((data, label), group).jobs.append(family[0].job)
+    if groups:
+        store.check_writable()
+    with ProgressBar(list(groups.values()), show_progress, "attacks") as bar:
+        for job, outcome in executor.run(groups.values(), bar.on_epochs):
+            drawn = outcome.failure or outcome.drawn[job.key]
+            for position, attack in enumerate(families[job.key]):
+                if position and attack.spec.cls.nested and isinstance(drawn, Drawn):
+                    attack.take_from_larger()
+                else:
+                    attack.keep(drawn)
+            bar.on_finished(job)
+    for attack in attacks:
+        if attack.failure and not attack.failure.skipped:
+            label, data = attack.spec.label, attack.data
+            meta = {"dataset": data.spec.label, "attack": {"label": label}, "seed": attack.seed}
+            store.put_failure(digest(data.key, label, attack.seed), meta, attack.failure)

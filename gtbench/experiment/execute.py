@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
 from gtbench.engine.job import Failure, Outcome, Tensors, Training
-from gtbench.experiment.attacking import DrawnAttack
-from gtbench.experiment.executors import Executor, Group, InProcess
-from gtbench.experiment.plan import Data, Plan, Run
+from gtbench.experiment.attacking import draw_outstanding
+from gtbench.experiment.data import Data
+from gtbench.experiment.executors import Executor, Group
+from gtbench.experiment.plan import Plan, Run
 from gtbench.experiment.progress import ProgressBar
 from gtbench.experiment.request import Request
-from gtbench.files import digest
+from gtbench.graph.perturbation import Perturbation
 from gtbench.store import keys
-from gtbench.store.records import Store
 
 
 @dataclass
@@ -27,40 +26,26 @@ class Work:
     """By the key of the run or the evasion."""
 
 
-def execute(plan: Plan, show_progress: bool) -> Work:
+def execute(plan: Plan, executor: Executor, show_progress: bool) -> Work:
     store, work = plan.store, Work()
+    _store_truths(plan)
+    draw_outstanding(plan.attacks, store, executor, show_progress)
     groups: dict[tuple[Data, str], Group] = {}
-    for run in plan.runs.values():
+    for run in dict.fromkeys(cell.run for cell in plan.cells if cell.run):
         if job := run.job(store):
             label = f"{run.method.label} on {run.data.spec.label}"
             group = Group(label, run.data.for_methods, [])
             groups.setdefault((run.data, run.method.label), group).jobs.append(job)
-    _store_inputs(plan)
-    if not groups:
-        return work
-    store.check_writable()
-    listed = list(groups.values())
-    with (
-        ProgressBar(listed, show_progress) as bar,
-        closing(_executor(plan.request)(listed, bar.on_epochs)) as outcomes,
-    ):
-        for job, outcome in outcomes:
-            _store_outcome(plan, plan.runs[job.key], outcome, work)
-            bar.on_finished(job)
+    if groups:
+        store.check_writable()
+    with ProgressBar(list(groups.values()), show_progress, "runs") as bar:
+        for task, outcome in executor.run(groups.values(), bar.on_epochs):
+            _store_outcome(plan, plan.runs[task.key], outcome, work)
+            bar.on_finished(task)
     return work
 
 
-def _executor(request: Request) -> Executor:
-    if request.device.type == "cuda" or request.jobs == 1:
-        return InProcess(request.device)
-    import loky  # counts only the cores that a container or a scheduler grants
-
-    from gtbench.experiment.pool import ProcessPool
-
-    return ProcessPool(request.jobs or loky.cpu_count())
-
-
-def _store_inputs(plan: Plan) -> None:
+def _store_truths(plan: Plan) -> None:
     for data in plan.datasets:
         if plan.store.get("data", data.key) is None:
             graph = data.graph
@@ -68,12 +53,6 @@ def _store_inputs(plan: Plan) -> None:
             truth = {name: t for name, t in graph.tensors().items() if name in wanted}
             meta = {"label": data.spec.label, "num_groups": graph.num_groups}
             plan.store.put("data", data.key, meta, truth=truth)
-    for (data, label, seed), attack in plan.attacks.items():
-        if isinstance(attack, DrawnAttack):
-            attack.save()
-        else:
-            meta = {"dataset": data.spec.label, "attack": {"label": label}, "seed": seed}
-            _store_failure(plan.store, digest(data.key, label, seed), meta, attack)
 
 
 def _store_outcome(plan: Plan, run: Run, outcome: Outcome, work: Work) -> None:
@@ -83,24 +62,28 @@ def _store_outcome(plan: Plan, run: Run, outcome: Outcome, work: Work) -> None:
         work.trained.add(run.key)
     if isinstance(training, Failure):
         work.failures[run.key] = training
-        _store_failure(store, run.key, meta, training)
+        store.put_failure(run.key, meta, training)
     elif isinstance(training, Training) and store.get("runs", run.key) is None:
+        scored = _scored_nodes(run.poisoning.perturbation) if run.poisoning else {}
         store.put(
             "runs",
             run.key,
             {**meta, **training.facts, "has_weights": training.weights is not None},
-            outputs=training.outputs | _scored_nodes(run.poisoning),
+            outputs=training.outputs | scored,
             weights=training.weights or {},
             curves=training.curves,
         )
     for key, outputs in outcome.evasions.items():
-        attack = run.evasions[key]
-        attacked = {**meta, "attack": attack.description, "clean_run": run.key}
+        attack, drawn = run.evasions[key], outcome.drawn.get(key)
+        attacked = {**meta, "attack": attack.description(drawn), "clean_run": run.key}
         if isinstance(outputs, Failure):
             work.failures[key] = outputs
-            _store_failure(store, key, attacked, outputs)
-        else:
-            store.put("evasions", key, attacked, outputs=outputs | _scored_nodes(attack))
+            store.put_failure(key, attacked, outputs)
+            continue
+        perturbation = drawn.perturbation if drawn else attack.perturbation
+        own = perturbation.tensors() if drawn and attack.spec.cls.worth_storing else {}
+        outputs = outputs | _scored_nodes(perturbation)
+        store.put("evasions", key, attacked, outputs=outputs, perturbation=own)
 
 
 def _describe(run: Run, request: Request) -> dict[str, Any]:
@@ -114,18 +97,11 @@ def _describe(run: Run, request: Request) -> dict[str, Any]:
         "seed": run.seed,
         "select": str(run.data.rule),
         "device": request.device.type,
-        "attack": run.poisoning.description if run.poisoning else None,
+        "attack": run.poisoning.description() if run.poisoning else None,
         "clean_run": run.clean.key if run.clean else None,
     }
 
 
-def _scored_nodes(attack: DrawnAttack | None) -> Tensors:
-    nodes = attack.perturbation.scored_nodes if attack else None
+def _scored_nodes(perturbation: Perturbation) -> Tensors:
+    nodes = perturbation.scored_nodes
     return {} if nodes is None else {"scored_nodes": nodes}
-
-
-def _store_failure(store: Store, key: str, meta: dict[str, Any], failure: Failure) -> None:
-    if not failure.skipped:
-        store.put(
-            "failures", key, {**meta, "error": failure.message, "traceback": failure.traceback}
-        )

@@ -2,36 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Self
 
 import torch
 
-from gtbench.engine.job import Job, OnEpochs, Outcome
-from gtbench.engine.run import run_jobs
+from gtbench.engine.job import OnEpochs, Outcome, Task
+from gtbench.engine.run import MAX_LANES, run_jobs
 from gtbench.graph.graph import Graph
 
-Outcomes = Generator[tuple[Job, Outcome], None, None]
+Outcomes = Iterator[tuple[Task, Outcome]]
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Jobs of one method on one graph, which therefore take about equally long."""
+    """Jobs of one method or attack on one graph, which therefore take about equally long."""
 
     label: str
     graph: Graph
-    jobs: list[Job]
+    jobs: list[Task]
 
 
-class Executor(Protocol):
-    def __call__(self, groups: Sequence[Group], on_epochs: OnEpochs) -> Outcomes: ...
+class Executor(ABC):
+    """Workers live from the first job to the end of the `with` block."""
 
+    @abstractmethod
+    def submit(self, group: Group) -> None:
+        """Add work, also while `outcomes` is being read."""
 
-@dataclass(frozen=True)
-class InProcess:
-    device: torch.device
+    @abstractmethod
+    def outcomes(self, on_epochs: OnEpochs) -> Outcomes:
+        """Every submitted job's outcome, in any order, until no work is left."""
 
-    def __call__(self, groups: Sequence[Group], on_epochs: OnEpochs) -> Outcomes:
+    def run(self, groups: Iterable[Group], on_epochs: OnEpochs) -> Outcomes:
         for group in groups:
-            yield from run_jobs(group.graph, group.jobs, self.device, on_epochs)
+            self.submit(group)
+        return self.outcomes(on_epochs)
+
+    def __enter__(self) -> Self:
+        return self
+
+    @abstractmethod
+    def __exit__(self, *_: object) -> None:
+        """Stop the workers, whatever they are doing."""
+
+
+def jobs_at_once(group: Group, device: torch.device, workers: int) -> int:
+    """How many of a group's jobs go to one worker together: on a GPU, they become its lanes."""
+    return 1 if device.type == "cpu" else min(MAX_LANES, -(-len(group.jobs) // workers))
+
+
+class InProcess(Executor):
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._pending: deque[Group] = deque()
+
+    def submit(self, group: Group) -> None:
+        self._pending.append(group)
+
+    def outcomes(self, on_epochs: OnEpochs) -> Outcomes:
+        while self._pending:
+            group = self._pending.popleft()
+            yield from run_jobs(group.graph, group.jobs, self._device, on_epochs)
+
+    def __exit__(self, *_: object) -> None:
+        self._pending.clear()

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from gtbench.engine.job import Failure
 from gtbench.errors import RequestError
-from gtbench.experiment.plan import CLEAN
-from gtbench.experiment.results import Row, Scorer
+from gtbench.experiment.request import CLEAN
+from gtbench.experiment.results import AttackFacts, Row, Scorer
 from gtbench.plugin.metric import Metric
 from gtbench.plugin.spec import Spec
 from gtbench.store.records import Record, Store
@@ -33,10 +34,12 @@ def stored_rows(store: Store, metrics: Sequence[Spec[Metric]]) -> list[Row]:
     scorer, rows = Scorer(store, metrics), []
     for record, *labels in zip(records, datasets, methods, attacks, strict=True):
         row = Row(labels[0], labels[1], labels[2], record.meta["seed"])
-        error = record.meta.get("error")
-        rows.append(
-            scorer.score(row, record) if error is None else row.without_result(Failure(error))
-        )
+        meta = record.meta
+        row = replace(row, attacked=meta["attack"] and AttackFacts.of(meta["attack"]))
+        if "error" in meta:
+            rows.append(row.without_result(Failure(meta["error"], skipped=meta["skipped"])))
+        else:
+            rows.append(scorer.score(row, record))
     return sorted(rows, key=lambda r: (r.dataset, r.method, r.attack != CLEAN, r.attack, r.seed))
 
 

@@ -2,42 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from itertools import product
 
-from gtbench.data.loading import load_dataset
 from gtbench.engine.job import Failure, Job
-from gtbench.engine.selection import Rule, choose_rule
-from gtbench.errors import RequestError
-from gtbench.experiment.attacking import DrawnAttack
-from gtbench.experiment.request import Request
-from gtbench.graph.graph import Graph
+from gtbench.experiment.attacking import PlannedAttack
+from gtbench.experiment.data import Data, load_all
+from gtbench.experiment.request import Request, Tuned
 from gtbench.plugin.attack import Attack
-from gtbench.plugin.dataset import Dataset
 from gtbench.plugin.method import Method
 from gtbench.plugin.spec import Spec
 from gtbench.store import keys
 from gtbench.store.records import Store
-
-CLEAN = "clean"
-
-
-@dataclass(eq=False)
-class Data:
-    """A loaded dataset, with every label."""
-
-    spec: Spec[Dataset]
-    graph: Graph
-    rule: Rule
-
-    @cached_property
-    def key(self) -> str:
-        return keys.content_key(self.graph)
-
-    @cached_property
-    def for_methods(self) -> Graph:
-        return self.graph.without_test_labels()
 
 
 @dataclass(eq=False)
@@ -48,15 +25,15 @@ class Run:
     data: Data
     method: Spec[Method]
     seed: int
-    poisoning: DrawnAttack | None = None
+    poisoning: PlannedAttack | None = None
     clean: Run | None = None
-    evasions: dict[str, DrawnAttack] = field(default_factory=dict)
+    evasions: dict[str, PlannedAttack] = field(default_factory=dict)
 
     def job(self, store: Store) -> Job | None:
         """What is left to do, if anything."""
         record = store.get("runs", self.key)
         evasions = {
-            key: attack.perturbation
+            key: attack.as_evasion()
             for key, attack in self.evasions.items()
             if store.get("evasions", key) is None
         }
@@ -69,83 +46,92 @@ class Run:
 
 @dataclass(frozen=True)
 class Cell:
-    """One row of the results: where its predictions will be, or why there will be none."""
+    """One row of the results: where its predictions will be, or why there will be none.
+
+    It has neither a run nor an obstacle while its attack is not drawn.
+    """
 
     data: Data
     method: Spec[Method]
     attack: Spec[Attack] | None
     seed: int
+    planned: PlannedAttack | None = None
     run: Run | None = None
     evasion_key: str | None = None
     obstacle: Failure | None = None
+    tuned: Tuned | None = None
 
 
 class Plan:
-    """Making a plan loads the data and draws the attacks. It writes nothing to the store."""
+    """Making a plan loads the data and checks the attacks' budgets. It writes nothing."""
 
-    def __init__(self, request: Request, store: Store) -> None:
+    def __init__(self, request: Request, store: Store, datasets: list[Data] | None = None) -> None:
         self.request = request
         self.store = store
-        self.datasets = [self._load(spec) for spec in request.datasets]
+        self.datasets = datasets or load_all(request)
         self.runs: dict[str, Run] = {}
-        self.attacks: dict[Any, DrawnAttack | Failure] = {}
-        self.cells = [
+        self._units = set(request.share_of(product(request.seeds, self.datasets, self._labels())))
+        self._attacks: dict[tuple[Data, str, int], PlannedAttack] = {}
+        self._blank = [
             cell
             for data in self.datasets
             for method in request.methods
-            for cell in self._cells(data, method)
+            for cell in self._blank_cells(data, method)
         ]
 
-    def _load(self, spec: Spec[Dataset]) -> Data:
-        graph = load_dataset(spec)
-        try:
-            return Data(spec, graph, choose_rule(self.request.select, graph, self.request.registry))
-        except RequestError as error:
-            raise RequestError(f"{spec.label}: {error}") from error
+    @property
+    def attacks(self) -> list[PlannedAttack]:
+        return list(self._attacks.values())
 
-    def _cells(self, data: Data, method: Spec[Method]) -> list[Cell]:
-        attacks, seeds = self.request.attacks, self.request.seeds
-        if reason := method.cls.needs.unmet_by(data.graph):
-            skip = Failure(reason, skipped=True)
-            return [
-                Cell(data, method, a, s, obstacle=skip) for a in [None, *attacks] for s in seeds
-            ]
-        clean = [self._run(data, method, seed) for seed in seeds]
-        return [
-            *(Cell(data, method, None, run.seed, run) for run in clean),
-            *(self._attacked(data, method, attack, run) for attack in attacks for run in clean),
-        ]
+    @cached_property
+    def cells(self) -> list[Cell]:
+        """To be read once the attacks are drawn, since a run's key hashes its poisoning."""
+        return [cell if cell.obstacle else self._filled(cell) for cell in self._blank]
 
-    def _attacked(self, data: Data, method: Spec[Method], attack: Spec[Attack], clean: Run) -> Cell:
-        seed = clean.seed
-        drawn = self._draw(data, attack, seed)
-        if isinstance(drawn, Failure):
-            return Cell(data, method, attack, seed, obstacle=drawn)
-        if attack.params.mode == "poisoning":
-            return Cell(data, method, attack, seed, self._run(data, method, seed, drawn, clean))
-        key = keys.evasion_key(clean.key, drawn.content_key)
-        clean.evasions.setdefault(key, drawn)
-        return Cell(data, method, attack, seed, clean, key)
+    def _labels(self) -> list[str]:
+        return [method.label for method in self.request.methods]
 
-    def _run(
-        self,
-        data: Data,
-        method: Spec[Method],
-        seed: int,
-        poisoning: DrawnAttack | None = None,
-        clean: Run | None = None,
-    ) -> Run:
+    def _blank_cells(self, data: Data, method: Spec[Method]) -> list[Cell]:
+        request = self.request
+        seeds = [seed for seed in request.seeds if (seed, data, method.label) in self._units]
+        cells = [Cell(data, method, a, seed) for a in [None, *request.attacks] for seed in seeds]
+        if reason := method.cls.needs.unmet_by(data.graph, request.device.type == "cuda"):
+            return [replace(cell, obstacle=Failure(reason, skipped=True)) for cell in cells]
+        return [replace(cell, planned=self._planned(cell)) for cell in cells]
+
+    def _planned(self, cell: Cell) -> PlannedAttack | None:
+        if cell.attack is None:
+            return None
+        which = (cell.data, cell.attack.label, cell.seed)
+        if which not in self._attacks:
+            self._attacks[which] = PlannedAttack(
+                cell.attack, cell.data, cell.seed, self.store, self.request.device
+            )
+        return self._attacks[which]
+
+    def _filled(self, cell: Cell) -> Cell:
+        attack = cell.planned
+        if attack and (attack.failure or attack.outstanding):
+            return replace(cell, obstacle=attack.failure)
+        clean = self._trained(cell)
+        if attack and attack.spec.params.mode == "poisoning":
+            return self._trained(cell, attack, clean.run)
+        if attack is None or clean.run is None:
+            return clean
+        key = keys.evasion_key(clean.run.key, attack.content_key)
+        clean.run.evasions.setdefault(key, attack)
+        return replace(clean, evasion_key=key)
+
+    def _trained(
+        self, cell: Cell, poisoning: PlannedAttack | None = None, clean: Run | None = None
+    ) -> Cell:
+        data, method = cell.data, cell.method
+        tuned = self.request.tuning_of(data.spec, method, poisoning.spec if poisoning else None)
+        if tuned is not None:
+            if tuned.settings is None:
+                return replace(cell, obstacle=Failure(f"its study has no winner: {tuned.why_none}"))
+            method = method.with_settings(tuned.settings)
         content = poisoning.content_key if poisoning else None
-        key = keys.run_key(data.key, content, method, seed, data.rule, self.request.device)
-        return self.runs.setdefault(key, Run(key, data, method, seed, poisoning, clean))
-
-    def _draw(self, data: Data, attack: Spec[Attack], seed: int) -> DrawnAttack | Failure:
-        which = (data, attack.label, seed)
-        if which not in self.attacks:
-            try:
-                self.attacks[which] = DrawnAttack(attack, data.graph, data.key, seed, self.store)
-            except RequestError:
-                raise
-            except Exception as error:
-                self.attacks[which] = Failure.of(error)
-        return self.attacks[which]
+        key = keys.run_key(data.key, content, method, cell.seed, data.rule, self.request.device)
+        run = self.runs.setdefault(key, Run(key, data, method, cell.seed, poisoning, clean))
+        return replace(cell, run=run, tuned=tuned)

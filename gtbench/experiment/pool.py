@@ -1,4 +1,4 @@
-"""The CPU executor: one single-threaded process for each core."""
+"""The local executor: one single-threaded process for each core, or one for each GPU."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import wait
 
-from gtbench.engine.job import Failure, Job, OnEpochs, Outcome
-from gtbench.experiment.executors import Group, Outcomes
+import torch
+
+from gtbench.engine.job import Failure, OnEpochs, Outcome, Task
+from gtbench.experiment.executors import Executor, Group, Outcomes, jobs_at_once
 from gtbench.experiment.worker import Worker
 
 
@@ -19,73 +21,95 @@ from gtbench.experiment.worker import Worker
 class _Flight:
     worker: Worker
     group: Group
-    job: Job
+    jobs: dict[int, Task]
+    """Those without an outcome yet, by their place in what the worker was sent."""
     started: float
     had_company: bool = False
 
 
-class ProcessPool:
-    def __init__(self, size: int) -> None:
-        self._size = self._limit = size
+class ProcessPool(Executor):
+    def __init__(self, devices: Sequence[torch.device]) -> None:
+        """`devices` has an entry for each worker."""
+        self._vacant = list(devices)
+        self._size = self._limit = len(devices)
         self._idle: list[Worker] = []
         self._flights: dict[object, _Flight] = {}
-        self._pending: dict[Group, deque[Job]] = {}
-        self._seconds: dict[Group, float] = {}
+        self._pending: dict[Group, deque[Task]] = {}
+        self._seconds: dict[str, float] = {}
 
-    def __call__(self, groups: Sequence[Group], on_epochs: OnEpochs) -> Outcomes:
-        self._pending = {group: deque(group.jobs) for group in groups}
-        try:
-            while self._pending or self._flights:
-                yield from self._dispatch()
-                connections = [flight.worker.connection for flight in self._flights.values()]
-                ready = wait(connections, timeout=1) if connections else []
-                if connections and not ready:
-                    on_epochs(self._flights[connections[0]].job, 0, 0)  # keeps the clock moving
-                for connection in ready:
-                    flight = self._flights[connection]
-                    message = flight.worker.receive()
-                    if not isinstance(message, Outcome):
-                        on_epochs(flight.job, *message)
-                    elif self._land(self._flights.pop(connection), message):
-                        yield from self._dispatch()  # so that it works while the outcome is stored
-                        yield flight.job, message
-        finally:
-            for worker in [*self._idle, *(flight.worker for flight in self._flights.values())]:
-                worker.stop()
+    def submit(self, group: Group) -> None:
+        self._pending[group] = deque(group.jobs)
+
+    def outcomes(self, on_epochs: OnEpochs) -> Outcomes:
+        while self._pending or self._flights:
+            yield from self._dispatch()
+            connections = [flight.worker.connection for flight in self._flights.values()]
+            ready = wait(connections, timeout=1) if connections else []
+            if connections and not ready:  # keeps the clock moving
+                on_epochs(next(iter(self._flights[connections[0]].jobs.values())), 0, 0)
+            for connection in ready:
+                yield from self._receive(self._flights[connection], on_epochs)
+
+    def __exit__(self, *_: object) -> None:
+        for worker in [*self._idle, *(flight.worker for flight in self._flights.values())]:
+            worker.stop()
 
     def _dispatch(self) -> Outcomes:
         while self._pending and len(self._flights) < self._limit:
             # Long jobs first, so that short ones are left to fill the end.
-            group = max(self._pending, key=lambda group: self._seconds.get(group, math.inf))
-            job = self._pending[group].popleft()
-            if not self._pending[group]:
+            group = max(self._pending, key=lambda group: self._seconds.get(group.label, math.inf))
+            worker = self._idle.pop() if self._idle else Worker(self._vacant.pop())
+            queue = self._pending[group]
+            count = min(len(queue), jobs_at_once(group, worker.device, self._size))
+            jobs = [queue.popleft() for _ in range(count)]
+            if not queue:
                 del self._pending[group]
-            worker = self._idle.pop() if self._idle else Worker()
-            self._flights[worker.connection] = _Flight(worker, group, job, time.perf_counter())
+            started = time.perf_counter()
+            self._flights[worker.connection] = _Flight(
+                worker, group, dict(enumerate(jobs)), started
+            )
             for flight in self._flights.values():
                 flight.had_company |= len(self._flights) > 1
             try:
                 with suppress(ConnectionError):  # `receive` reports a dead worker
-                    worker.submit(group.graph, job)
+                    worker.submit(group.graph, jobs)
             except Exception as error:
                 self._idle.append(self._flights.pop(worker.connection).worker)
-                yield job, Outcome(Failure.of(error))
+                failed = Outcome(Failure.of(error))
+                yield from ((job, failed) for job in jobs)
+
+    def _receive(self, flight: _Flight, on_epochs: OnEpochs) -> Outcomes:
+        place, message = flight.worker.receive()
+        if not isinstance(message, Outcome):
+            assert place is not None
+            on_epochs(flight.jobs[place], *message)
+            return
+        jobs = [flight.jobs.pop(each) for each in (list(flight.jobs) if place is None else [place])]
+        if not flight.jobs and not self._land(flight, message):
+            self._pending.setdefault(flight.group, deque()).extendleft(jobs)
+            return
+        yield from self._dispatch()  # so that the worker is busy while the outcome is stored
+        yield from ((job, message) for job in jobs)
 
     def _land(self, flight: _Flight, outcome: Outcome) -> bool:
         """Take a worker back. False if its job ran out of memory and gets another, roomier try."""
+        del self._flights[flight.worker.connection]
         if outcome.out_of_memory or not flight.worker.is_alive():
-            flight.worker.stop()
+            self._retire(flight.worker)
         else:
             self._idle.append(flight.worker)
         if not outcome.out_of_memory:
-            self._seconds[flight.group] = time.perf_counter() - flight.started
+            self._seconds[flight.group.label] = time.perf_counter() - flight.started
             return True
-        if not flight.had_company:
+        if not flight.had_company or flight.worker.device.type == "cuda":
             self._limit = self._size  # the crowd was not to blame
             return True
         self._limit = max(1, min(self._limit, len(self._flights) + 1) // 2)
         while self._idle:
-            self._idle.pop().stop()
-        self._pending.setdefault(flight.group, deque()).appendleft(flight.job)
-        self._seconds.pop(flight.group, None)
+            self._retire(self._idle.pop())
+        self._seconds.pop(flight.group.label, None)
         return False
+
+    def _retire(self, worker: Worker) -> None:
+        worker.stop()
+        self._vacant.append(worker.device)

@@ -10,14 +10,14 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from gtbench.engine.job import Job
+from gtbench.engine.job import Task
 from gtbench.experiment.executors import Group
 
 _REFRESH_SECONDS = 0.2
 
 
 class ProgressBar:
-    def __init__(self, groups: Sequence[Group], visible: bool) -> None:
+    def __init__(self, groups: Sequence[Group], visible: bool, unit: str) -> None:
         self._group_of = {job: group for group in groups for job in group.jobs}
         self._job_left = {job: job.epochs for job in self._group_of}
         self._group_left = {group: sum(job.epochs for job in group.jobs) for group in groups}
@@ -27,7 +27,7 @@ class ProgressBar:
         console = Console(stderr=True)
         # No refresh thread and no redirection: workers are forked while the bar is showing.
         self._bar = Progress(
-            TextColumn("{task.fields[runs]} runs"),
+            TextColumn(f"{{task.fields[runs]}} {unit}"),
             BarColumn(bar_width=24),
             TimeElapsedColumn(),
             TextColumn("{task.fields[left]}"),
@@ -49,13 +49,13 @@ class ProgressBar:
         if not self._bar.disable:
             self._bar.stop()
 
-    def on_epochs(self, job: Job, epochs: int, seconds: float) -> None:
+    def on_epochs(self, job: Task, epochs: int, seconds: float) -> None:
         if seconds:
             self._timed_epochs[self._group_of[job]] += epochs
             self._seconds[self._group_of[job]] += seconds
         self._advance(job, min(epochs, self._job_left[job]))
 
-    def on_finished(self, job: Job) -> None:
+    def on_finished(self, job: Task) -> None:
         self._advance(job, self._job_left[job])
         del self._job_left[job]
 
@@ -68,7 +68,7 @@ class ProgressBar:
         work = sum(left * pace.get(group, usual) for group, left in self._group_left.items())
         return work * (time.perf_counter() - self._started) / sum(self._seconds.values())
 
-    def _advance(self, job: Job, epochs: int) -> None:
+    def _advance(self, job: Task, epochs: int) -> None:
         self._job_left[job] -= epochs
         self._group_left[self._group_of[job]] -= epochs
         now = time.perf_counter()

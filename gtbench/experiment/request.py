@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import numbers
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import torch
 
 from gtbench.data.loading import as_graph
 from gtbench.errors import RequestError
+from gtbench.experiment.executors import Executor
+from gtbench.experiment.placement import Placement
 from gtbench.graph.graph import Graph
 from gtbench.plugin.attack import Attack
 from gtbench.plugin.component import Component
@@ -23,11 +25,23 @@ from gtbench.plugin.registry import Registry
 from gtbench.plugin.spec import Spec, resolve, split_params
 
 C = TypeVar("C", bound=Component)
+T = TypeVar("T")
 
+CLEAN = "clean"
 DEFAULT_DATASETS = ("synthetic",)
 DEFAULT_METHODS = ("mlp", "gcn", "dict")
 DEFAULT_ATTACKS = ("random-edges:rate=0.4",)
 MAX_SEEDS = 10_000
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """What a study chose for one dataset, method and poisoning, and what that cost."""
+
+    settings: Mapping[str, Any] | None
+    trials: int | None = None
+    seconds: float | None = None
+    why_none: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,9 +52,33 @@ class Request:
     metrics: list[Spec[Metric]]
     seeds: list[int]
     select: str | None
-    device: torch.device
-    jobs: int | None
+    placement: Placement
+    shard: tuple[int, int] | None
     registry: Registry
+    tuned: Mapping[tuple[str, str, str], Tuned] = field(default_factory=dict)
+    """By the labels of the dataset, the method and the poisoning."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.placement.devices[0]
+
+    def executor(self) -> Executor:
+        specs: list[Spec[Any]] = [*self.methods, *self.attacks, *self.metrics]
+        offered = (entry.target for entry in self.registry.entries["metric"].values())
+        loaded = [target for target in offered if isinstance(target, type)]  # for the rule
+        return self.placement.executor([*(spec.cls for spec in specs), *loaded])
+
+    def tuning_of(
+        self, dataset: Spec[Dataset], method: Spec[Method], poisoning: Spec[Attack] | None
+    ) -> Tuned | None:
+        return self.tuned.get(
+            (dataset.label, method.label, poisoning.label if poisoning else CLEAN)
+        )
+
+    def share_of(self, units: Iterable[T]) -> list[T]:
+        """This shard's part of some units of work. Neighbours stay together."""
+        listed, (index, count) = list(units), self.shard or (1, 1)
+        return listed[len(listed) * (index - 1) // count : len(listed) * index // count]
 
 
 def make_request(
@@ -52,26 +90,30 @@ def make_request(
     seeds: int | Iterable[int] = 5,
     epochs: int | None = None,
     select: str | None = None,
-    device: str | torch.device = "auto",
+    device: Any = "auto",
     jobs: int | None = None,
+    cluster: str | None = None,
+    shard: str | tuple[int, int] | None = None,
 ) -> Request:
     if not (datasets or methods) and attacks is None:
         attacks = DEFAULT_ATTACKS
     if not isinstance(select, str | None):
         raise RequestError(f"select must be text, such as 'accuracy - sp_gap'; got {select!r}.")
-    overrides = {} if epochs is None else {"epochs": _count("epochs", epochs, 1_000_000)}
+    overrides = {} if epochs is None else {"epochs": checked_count("epochs", epochs, 1_000_000)}
     return Request(
-        _distinct(_dataset(item, registry) for item in _listed(datasets) or DEFAULT_DATASETS),
+        _distinct(_dataset(item, registry) for item in as_list(datasets) or DEFAULT_DATASETS),
         _distinct(
             resolve(item, Method, registry, overrides)
-            for item in _listed(methods) or DEFAULT_METHODS
+            for item in as_list(methods) or DEFAULT_METHODS
         ),
-        _distinct(resolve(item, Attack, registry) for item in _listed(attacks) if item != "clean"),
+        _distinct(resolve(item, Attack, registry) for item in as_list(attacks) if item != CLEAN),
         resolve_metrics(metrics, registry),
         _seeds(seeds),
         select,
-        _device(str(device)),
-        None if jobs is None else _count("jobs", jobs, 4096),
+        Placement.of(
+            as_list(device), None if jobs is None else checked_count("jobs", jobs, 4096), cluster
+        ),
+        _shard(shard),
         registry,
     )
 
@@ -79,7 +121,7 @@ def make_request(
 def resolve_metrics(metrics: Any, registry: Registry) -> list[Spec[Metric]]:
     """The metrics asked for or, by default, every registered one that loads."""
     if metrics:
-        return _distinct(_metric(item, registry) for item in _listed(metrics))
+        return _distinct(_metric(item, registry) for item in as_list(metrics))
     usable = []
     for name in registry.entries["metric"]:
         try:
@@ -98,7 +140,7 @@ def _metric(item: Any, registry: Registry) -> Spec[Metric]:
     return spec
 
 
-def _listed(given: Any) -> Sequence[Any]:
+def as_list(given: Any) -> Sequence[Any]:
     if isinstance(given, list | tuple) and split_params(given)[0] is given:
         return given
     return [] if given is None else [given]
@@ -133,7 +175,7 @@ def _dataset(item: Any, registry: Registry) -> Spec[Dataset]:
     return resolve((InMemory, options), Dataset, registry)
 
 
-def _count(name: str, value: Any, most: int) -> int:
+def checked_count(name: str, value: Any, most: int) -> int:
     if (
         isinstance(value, bool)
         or not isinstance(value, numbers.Integral)
@@ -145,26 +187,18 @@ def _count(name: str, value: Any, most: int) -> int:
 
 def _seeds(seeds: int | Iterable[int]) -> list[int]:
     if not isinstance(seeds, Iterable):
-        return list(range(_count("seeds", seeds, MAX_SEEDS)))
+        return list(range(checked_count("seeds", seeds, MAX_SEEDS)))
     listed = list(dict.fromkeys(seeds))
     if not listed or not all(isinstance(s, numbers.Integral) and 0 <= s < 2**32 for s in listed):
         raise RequestError("seeds must be a count, or whole numbers from 0 to 2**32 - 1.")
     return [int(seed) for seed in listed]
 
 
-def _device(text: str) -> torch.device:
-    name = text.strip().lower()
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,3})?", name):
-        raise RequestError(f"There is no device '{text}'. Use auto, cpu, cuda or cuda:N.")
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    if not torch.cuda.is_available():
-        cause = "finds no GPU" if torch.version.cuda else "is a build without CUDA"
-        raise RequestError(
-            f"Cannot use {name}: torch {torch.__version__} {cause}. Use --device cpu."
-        )
-    index, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()
-    if index >= count:
-        raise RequestError(f"There is no {name}. The GPUs here are cuda:0 to cuda:{count - 1}.")
-    torch.cuda.init()
-    return torch.device("cuda", index)
+def _shard(shard: str | tuple[int, int] | None) -> tuple[int, int] | None:
+    if shard is None:
+        return None
+    text = "/".join(map(str, shard)) if isinstance(shard, tuple) else str(shard)
+    found = re.fullmatch(r"\s*([0-9]{1,6})\s*/\s*([0-9]{1,6})\s*", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise RequestError(f"shard must be I/N with I from 1 to N, as in 1/4; got {text!r}.")
+    return int(found[1]), int(found[2])

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,7 +14,9 @@ from torch import Tensor
 from gtbench.engine.job import Failure
 from gtbench.errors import RequestError, Undefined
 from gtbench.experiment.execute import Work
-from gtbench.experiment.plan import CLEAN, Cell, Plan
+from gtbench.experiment.plan import Cell, Plan
+from gtbench.experiment.request import CLEAN, Tuned
+from gtbench.plugin.attack import AdaptiveAttack
 from gtbench.plugin.metric import Metric
 from gtbench.plugin.predictions import Predictions
 from gtbench.plugin.randomness import fixed_arithmetic
@@ -24,6 +27,31 @@ if TYPE_CHECKING:
     import pandas as pd
 
 COLUMNS = ("dataset", "method", "attack", "seed", "status", "collapsed", "seconds")
+
+
+@dataclass(frozen=True)
+class AttackFacts:
+    mode: str
+    adaptive: bool
+    flips: int | None = None
+    """The pairs that were really flipped."""
+    budget: tuple[str, float] | None = None
+    """What alone it may change, `edges` or `features`, and how much; None if it is targeted."""
+
+    @staticmethod
+    def of(described: Mapping[str, Any]) -> AttackFacts:
+        allowed = {kind: size for kind, size in described["budget"].items() if size}
+        budget, changes = None, described["changes"]
+        if list(allowed) == ["edges"] and not described["targeted"]:
+            budget = "edges", allowed["edges"] / max(described["graph_edges"], 1)
+        elif list(allowed) == ["features"] and not described["targeted"]:
+            budget = "features", allowed["features"]
+        flips = None if changes is None else int(changes.get("edges", 0))
+        return AttackFacts(described["settings"]["mode"], described["adaptive"], flips, budget)
+
+    @property
+    def access(self) -> str:
+        return "adaptive" if self.adaptive else "transfer"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +71,8 @@ class Row:
     inapplicable: frozenset[str] = frozenset()
     """The missing metrics that no choice of nodes would give a value."""
     caveats: tuple[str, ...] = ()
+    attacked: AttackFacts | None = None
+    tuned: Tuned | None = None
 
     @cached_property
     def collapsed(self) -> bool:
@@ -126,20 +156,44 @@ def collect(plan: Plan, work: Work) -> list[Row]:
 def _row(cell: Cell, store: Store, work: Work, scorer: Scorer) -> Row:
     attack = cell.attack.label if cell.attack else CLEAN
     row = Row(cell.data.spec.label, cell.method.label, attack, cell.seed)
+    if cell.planned:
+        row = replace(row, attacked=AttackFacts.of(cell.planned.description()))
+    elif cell.attack:
+        adaptive = issubclass(cell.attack.cls, AdaptiveAttack)
+        row = replace(row, attacked=AttackFacts(cell.attack.params.mode, adaptive))
     if cell.run is None:
         assert cell.obstacle is not None
         return row.without_result(cell.obstacle)
-    key = cell.evasion_key or cell.run.key
+    row, key = replace(row, tuned=cell.tuned), cell.evasion_key or cell.run.key
     if record := store.get("evasions" if cell.evasion_key else "runs", key):
+        if row.attacked and row.attacked.adaptive:
+            row = replace(row, attacked=AttackFacts.of(record.meta["attack"]))
         return scorer.score(row, record)
     lost = Failure("its record vanished from the store; run it again")
     return row.without_result(work.failures.get(key) or work.failures.get(cell.run.key, lost))
 
 
 def as_dicts(rows: Sequence[Row], metrics: Sequence[Spec[Metric]]) -> list[dict[str, Any]]:
+    """The columns about attacks and tuning come last, and only if some row has use for them."""
+    further = (
+        {
+            "mode": lambda row: row.attacked and row.attacked.mode,
+            "access": lambda row: row.attacked and row.attacked.access,
+            "flips": lambda row: row.attacked and row.attacked.flips,
+        }
+        if any(row.attacked for row in rows)
+        else {}
+    )
+    if any(row.tuned for row in rows):
+        further |= {
+            "settings": lambda row: row.tuned and json.dumps(row.tuned.settings),
+            "trials": lambda row: row.tuned and row.tuned.trials,
+            "tuning_seconds": lambda row: row.tuned and row.tuned.seconds,
+        }
     return [
         {column: getattr(row, column) for column in COLUMNS}
         | {metric.label: row.scores.get(metric.label, math.nan) for metric in metrics}
+        | {column: value(row) for column, value in further.items()}
         for row in rows
     ]
 
@@ -178,6 +232,6 @@ def as_frame(rows: Sequence[Row], metrics: Sequence[Spec[Metric]]) -> pd.DataFra
     import pandas as pd  # the command line does without it, and starts sooner
 
     columns = [*COLUMNS, *(metric.label for metric in metrics)]
-    frame = pd.DataFrame(as_dicts(rows, metrics), columns=columns)
+    frame = pd.DataFrame(as_dicts(rows, metrics), columns=None if rows else columns)
     frame.attrs["notes"] = explanations(rows) + caveat_notes(rows)
     return frame

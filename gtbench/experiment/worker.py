@@ -1,4 +1,4 @@
-"""One process of the CPU pool, seen from both sides of its pipe."""
+"""One process of the pool, seen from both sides of its pipe."""
 
 from __future__ import annotations
 
@@ -17,10 +17,9 @@ from typing import Any
 import cloudpickle
 import torch
 
-from gtbench.engine.job import Failure, Job, Outcome
+from gtbench.engine.job import Failure, Outcome, Task
 from gtbench.engine.run import run_jobs
 from gtbench.graph.graph import Graph
-from gtbench.plugin.randomness import CPU
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -35,32 +34,37 @@ def process_context() -> Any:
 
 
 class Worker:
-    """Runs one job at a time, so that a crash is known to be that job's."""
+    """On a CPU it is given one job at a time, so that a crash is known to be that job's."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
         context = process_context()
         self.connection, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, os.getpid()))
+        self._process = context.Process(target=_serve, args=(theirs, os.getpid(), device))
         self._process.start()
         theirs.close()
         self._graph: Graph | None = None
 
-    def submit(self, graph: Graph, job: Job) -> None:
+    def submit(self, graph: Graph, jobs: list[Task]) -> None:
         tensors = None if graph is self._graph else graph.tensors()
-        self.connection.send_bytes(cloudpickle.dumps((tensors, job)))
+        self.connection.send_bytes(cloudpickle.dumps((tensors, jobs)))
         self._graph = graph
 
-    def receive(self) -> Outcome | tuple[int, float]:
-        """The outcome, or epochs done and seconds taken. A dead worker gives a failed outcome."""
+    def receive(self) -> tuple[int | None, Outcome | tuple[int, float]]:
+        """A job's place, with its outcome or with epochs done and seconds taken.
+
+        A dead worker gives no place and a failed outcome.
+        """
         try:
             return pickle.loads(self.connection.recv_bytes())
         except (EOFError, OSError):
             self._process.join(5)
             code = self._process.exitcode or 0
         if code == -9:  # how Linux ends a process when memory runs out
-            return Outcome(Failure("its worker was killed, probably for lack of memory", "", True))
+            killed = Failure("its worker was killed, probably for lack of memory", "", True)
+            return None, Outcome(killed)
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        return Outcome(Failure(f"its worker crashed ({cause})"))
+        return None, Outcome(Failure(f"its worker crashed ({cause})"))
 
     def is_alive(self) -> bool:
         return self._process.is_alive()
@@ -72,27 +76,27 @@ class Worker:
         self.connection.close()
 
 
-def _serve(connection: Connection, parent: int) -> None:
+def _serve(connection: Connection, parent: int, device: torch.device) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers itself
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
-    torch.set_num_threads(1)
-    _keep_freed_memory()
+    set_up_worker(device)
+    jobs: list[Task] = []
 
-    def send(message: object) -> None:
+    def send(job: Task, message: object) -> None:
         try:
-            connection.send_bytes(pickle.dumps(message))
+            connection.send_bytes(pickle.dumps((jobs.index(job), message)))
         except OSError:
             os._exit(1)
 
     while True:
         try:
-            tensors, job = pickle.loads(connection.recv_bytes())
+            tensors, jobs = pickle.loads(connection.recv_bytes())
         except (EOFError, OSError):
             return
         if tensors is not None:
             graph = Graph.from_tensors(tensors)
-        for _, outcome in run_jobs(graph, [job], CPU, lambda _, *progress: send(progress)):
-            send(outcome)
+        for job, outcome in run_jobs(graph, jobs, device, lambda job, *done: send(job, done)):
+            send(job, outcome)
 
 
 def _exit_with(parent: int) -> None:
@@ -101,8 +105,11 @@ def _exit_with(parent: int) -> None:
     os._exit(1)
 
 
-def _keep_freed_memory() -> None:
-    """Else glibc returns large blocks at once, and every epoch pays to fault them in again."""
+def set_up_worker(device: torch.device) -> None:
+    torch.set_num_threads(1)
+    if device.type == "cuda":
+        torch.cuda.init()
+    # Else glibc returns large blocks at once, and every epoch pays to fault them in again.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)

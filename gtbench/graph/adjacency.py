@@ -55,6 +55,11 @@ class Adjacency(SparseMatrix):
     def num_nodes(self) -> int:
         return self.pattern.shape[0]
 
+    @property
+    def varies(self) -> bool:
+        """Gradients flow to it, so nothing computed from it may be kept."""
+        return self.weights.requires_grad
+
     @cached_property
     def edge_index(self) -> Tensor:
         """Sources and targets as PyG lists them. Entries of weight 0 are left out."""
@@ -102,7 +107,7 @@ class Adjacency(SparseMatrix):
         `gcn` is D^-1/2 (A + I) D^-1/2, `mean` the neighbours' mean, and `sum` is A + I.
         """
         if isinstance(h, Features):
-            if self.weights.requires_grad or h.requires_grad:
+            if self.varies or h.requires_grad:
                 return self.aggregate(h.dense(), how)
             known = self._aggregated.setdefault(h, {})
             if how not in known:
@@ -124,6 +129,6 @@ class Adjacency(SparseMatrix):
         degrees = self.degrees().unsqueeze(1)
         # The floor makes a nearly absent edge nearly absent from the mean too.
         scale = (degrees + 1).rsqrt() if how == "gcn" else degrees.clamp(min=1).reciprocal()
-        if not self.weights.requires_grad:
+        if not self.varies:
             self._scales[how] = scale
         return scale

@@ -83,6 +83,4 @@ class _Reweighted(Features):
         return self._entries.weights.requires_grad
 
     def dense(self) -> Tensor:
-        pattern = self._entries.pattern
-        positions = (pattern.rows.long(), pattern.columns.long())
-        return torch.zeros_like(self.base).index_put(positions, self._entries.weights)
+        return self._entries.to_dense()

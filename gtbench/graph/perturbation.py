@@ -23,6 +23,8 @@ class Budget:
     """The root mean square of the moves, each in units of its column's standard deviation."""
     labels: int = 0
     groups: int = 0
+    entries: int = 0
+    """Feature values changed, each within its column's range. It stands instead of `features`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,7 @@ class Perturbation:
         if self.edges is not None:
             changes |= _edge_changes(self.edges, graph)
         if self.features is not None:
-            changes["features"] = _feature_shift(self.features, graph)
+            changes |= _feature_changes(self.features, graph, by_count=budget.entries > 0)
         if self.labels is not None:
             changes["labels"] = _count_changes(self.labels, graph.y, graph.num_classes, "labels")
         if self.groups is not None:
@@ -103,13 +105,19 @@ def _edge_changes(pairs: Tensor, graph: Graph) -> dict[str, float]:
     }
 
 
-def _feature_shift(moves: Tensor, graph: Graph) -> float:
+def _feature_changes(moves: Tensor, graph: Graph, by_count: bool) -> dict[str, float]:
     if moves.shape != graph.x.shape:
         raise RunError(f"an attack's features must have the shape of x, {tuple(graph.x.shape)}")
     if moves[:, graph.sensitive_columns].any():
         raise RunError("the attack moves the sensitive feature; change `groups` for that")
+    if by_count:
+        moved, (low, high) = graph.x + moves, graph.x.aminmax(dim=0)
+        slack = 1e-4 * (high - low)
+        if not ((moved >= low - slack) & (moved <= high + slack)).all():
+            raise RunError("the attack moves a feature outside its column's range")
+        return {"entries": int(moves.count_nonzero())}
     squares = moves.square().mean(0)
-    return float((squares / graph.x.var(0)).where(squares != 0, 0).mean().sqrt())
+    return {"features": float((squares / graph.x.var(0)).where(squares != 0, 0).mean().sqrt())}
 
 
 def _count_changes(new: Tensor, old: Tensor | None, num_values: int, name: str) -> int:

@@ -168,6 +168,10 @@ class SparseMatrix:
         rows, columns = x.nonzero().unbind(1)
         return SparseMatrix(Pattern(rows, columns, (x.shape[0], x.shape[1])), x[rows, columns])
 
+    def to_dense(self) -> Tensor:
+        positions = (self.pattern.rows.long(), self.pattern.columns.long())
+        return self.weights.new_zeros(self.pattern.shape).index_put_(positions, self.weights)
+
     def __matmul__(self, x: Tensor) -> Tensor:
         if torch.is_grad_enabled():
             return _Spmm.apply(self.weights, x, self._entries, False)

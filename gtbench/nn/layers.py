@@ -38,7 +38,7 @@ def _linear_map(
     aggregate_first = weight.shape[1] <= weight.shape[0]
     if isinstance(h, Features):
         # Without gradients, an aggregation needs no backward pass and serves every later pass.
-        reusable = not (h.requires_grad or adj.weights.requires_grad)
+        reusable = not (h.requires_grad or adj.varies)
         worth_keeping = reusable and (h.constant or h.width <= 4 * weight.shape[0])
         aggregate_first = h.sparse is None and (aggregate_first or worth_keeping)
     if how is None:

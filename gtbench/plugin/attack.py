@@ -9,6 +9,7 @@ from gtbench.graph.graph import Graph
 from gtbench.graph.perturbation import Budget, Perturbation
 from gtbench.plugin.component import Component, Needs
 from gtbench.plugin.params import param
+from gtbench.plugin.victim import Victim
 
 
 class Attack(Component):
@@ -24,10 +25,14 @@ class Attack(Component):
         )
 
     needs: ClassVar[Needs] = Needs()
-    reads_test_labels: ClassVar[bool] = False
+    reads_test_labels: bool = False
     """It is given the test labels, under evasion only."""
     worth_storing: ClassVar[bool] = True
     """False for a large perturbation that is quicker to draw again than to read."""
+    uses_device: ClassVar[bool] = False
+    """It gets the graph on the GPU when the request uses one, and not always on the CPU."""
+    nested: ClassVar[bool] = False
+    """Its flips come in order, and the first of them are its result for any smaller `rate`."""
 
     @classmethod
     def facts(cls) -> list[str]:
@@ -39,3 +44,21 @@ class Attack(Component):
 
     def perturb(self, graph: Graph) -> Perturbation:
         raise NotImplementedError(f"{type(self).__name__} must define perturb(graph)")
+
+
+class AdaptiveAttack(Attack):
+    """Attacks each trained method itself, where a plain `Attack` makes one graph for them all."""
+
+    @dataclass(frozen=True)
+    class Params(Attack.Params):
+        mode: Literal["evasion"] = param("evasion")
+
+    uses_device = True
+
+    @classmethod
+    def facts(cls) -> list[str]:
+        return ["Adaptive: it follows the gradient of each trained method.", *super().facts()]
+
+    def perturb_against(self, victim: Victim, graph: Graph) -> Perturbation:
+        name = type(self).__name__
+        raise NotImplementedError(f"{name} must define perturb_against(victim, graph)")

@@ -25,6 +25,11 @@ class Needs:
     two_groups: bool = False
     two_classes: bool = False
     max_nodes: int | None = None
+    max_nodes_on_cpu: int | None = None
+    dense_arrays: int = 0
+    """How many nodes × nodes arrays it holds, from which a refusal says what memory it needs."""
+    instead: str = ""
+    """What a refusal recommends for a graph that is too large."""
 
     def in_words(self) -> list[str]:
         wants = {
@@ -33,10 +38,11 @@ class Needs:
             "two groups": self.two_groups,
             "two classes": self.two_classes,
             f"at most {self.max_nodes or 0:,} nodes": self.max_nodes,
+            f"a GPU above {self.max_nodes_on_cpu or 0:,} nodes": self.max_nodes_on_cpu,
         }
         return [f"Needs {what}." for what, wanted in wants.items() if wanted]
 
-    def unmet_by(self, graph: Graph) -> str | None:
+    def unmet_by(self, graph: Graph, on_gpu: bool = False) -> str | None:
         needs_groups = self.sensitive or self.sensitive_feature or self.two_groups
         if needs_groups and graph.sensitive is None:
             return "needs a sensitive attribute"
@@ -47,8 +53,17 @@ class Needs:
         if self.two_classes and graph.num_classes != 2:
             return f"needs two classes, and the graph has {graph.num_classes}"
         if self.max_nodes is not None and graph.num_nodes > self.max_nodes:
-            return f"takes at most {self.max_nodes:,} nodes, and the graph has {graph.num_nodes:,}"
+            return self._too_large(graph, f"{self.max_nodes:,} nodes")
+        if not on_gpu and graph.num_nodes > (self.max_nodes_on_cpu or graph.num_nodes):
+            return self._too_large(graph, f"{self.max_nodes_on_cpu:,} nodes on a CPU")
         return None
+
+    def _too_large(self, graph: Graph, limit: str) -> str:
+        reason = f"takes at most {limit}, and the graph has {graph.num_nodes:,}"
+        if self.dense_arrays:
+            gigabytes = 4 * self.dense_arrays * graph.num_nodes**2 / 1e9
+            reason += f", for which it would need about {gigabytes:,.1f} GB"
+        return f"{reason}. Use {self.instead}" if self.instead else reason
 
 
 class Component:

@@ -47,6 +47,8 @@ class Method(Component, nn.Module):
     """It was rebuilt from a description, without the authors' code or full text."""
     predicts_with_groups: ClassVar[bool] = False
     """It needs each node's group to predict, even if that is not among the features."""
+    prunable: ClassVar[bool] = True
+    """False if it improves so late that tuning must not judge a trial by its early epochs."""
     between_every: int = 1
     """How many epochs pass between two calls of `between`."""
 
@@ -93,6 +95,16 @@ class Method(Component, nn.Module):
 
     def finish(self) -> None:
         """Fitting that follows the choice of checkpoint. It writes into parameters or buffers."""
+
+    def adapt(self, graph: Graph) -> None:
+        """Fitting to an evasion graph, with the weights frozen. It writes into buffers."""
+
+    def relaxed(self, graph: Graph) -> Tensor:
+        """A stand-in for `prepare` and `forward` that adaptive attacks can differentiate.
+
+        `graph` is not prepared, and its edges have weights between 0 and 1.
+        """
+        return self(self.prepare(graph))
 
     def native_score(self) -> Tensor | None:
         """The authors' own checkpoint rule, higher being better; used under `--select native`."""

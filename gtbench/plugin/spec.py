@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from gtbench.errors import RequestError
 from gtbench.plugin.component import Component
-from gtbench.plugin.params import build_params
+from gtbench.plugin.params import build_params, parameters
 from gtbench.plugin.registry import Registry
 
 C = TypeVar("C", bound=Component)
@@ -26,6 +26,14 @@ class Spec(Generic[C]):
     label: str
     cls: type[C]
     params: Any
+    fixed: frozenset[str] = frozenset()
+    """The parameters that the request set, which tuning leaves alone."""
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Spec[C]:
+        params = build_params(self.cls.Params, self.settings | dict(settings), self.label)
+        changed = dataclasses.replace(self, params=params)
+        vars(changed)["identity"] = self.identity
+        return changed
 
     @cached_property
     def identity(self) -> str:
@@ -76,4 +84,7 @@ def resolve(
     listed = ",".join(f"{key}={value}" for key, value in given.items())
     stated = {key.lower() for key in given}
     given |= {key: value for key, value in (defaults or {}).items() if key not in stated}
-    return Spec(f"{name}:{listed}" if listed else name, cls, build_params(cls.Params, given, name))
+    spellings = {key.lower().replace("-", "_") for key in given}
+    fixed = frozenset(key for key in parameters(cls.Params) if key.lower() in spellings)
+    label = f"{name}:{listed}" if listed else name
+    return Spec(label, cls, build_params(cls.Params, given, name), fixed)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from gtbench.experiment.plan import CLEAN
+from gtbench.experiment.request import CLEAN
 from gtbench.experiment.results import Row, methods_by_caveat
 from gtbench.plugin.method import CAVEATS
 from gtbench.plugin.metric import CountMetric, GapMetric, Metric

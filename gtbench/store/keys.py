@@ -24,6 +24,7 @@ _TRAINING_PATH = (
     "plugin/predictions.py",
     "plugin/prepared.py",
     "plugin/randomness.py",
+    "plugin/victim.py",
 )
 _CORE = hash_files(path for glob in _TRAINING_PATH for path in Path(__file__).parents[1].glob(glob))
 
@@ -37,8 +38,11 @@ def content_key(content: Graph | Perturbation) -> str:
     return digest_of_named(content.tensors())
 
 
-def attack_key(data_key: str, attack: Spec[Attack], seed: int) -> str:
-    return digest(data_key, code_version(attack), attack.settings, seed)
+def attack_key(data_key: str, attack: Spec[Attack], seed: int, device: torch.device) -> str:
+    """The budgets of a nested attack share it."""
+    settings = {k: v for k, v in attack.settings.items() if k != "rate" or not attack.cls.nested}
+    where = device.type if attack.cls.uses_device else "cpu"
+    return digest(data_key, code_version(attack), settings, seed, where)
 
 
 def run_key(

@@ -16,12 +16,13 @@ import torch
 from torch import Tensor
 
 from gtbench import files
+from gtbench.engine.job import Failure
 from gtbench.errors import RequestError
 from gtbench.version import __version__
 
 FORMAT = 1
 
-Kind = Literal["data", "attacks", "runs", "evasions", "failures"]
+Kind = Literal["data", "attacks", "runs", "evasions", "failures", "studies"]
 
 _log = logging.getLogger("gtbench")
 
@@ -58,8 +59,8 @@ class Store:
             raise RequestError(f"{path} was written by a newer gtbench. Upgrade to read it.")
         return Record(path, meta)
 
-    def all(self, kind: Kind) -> Iterator[Record]:
-        for path in sorted((self.folder / kind).glob("*.safetensors")):
+    def all(self, kind: Kind, prefix: str = "") -> Iterator[Record]:
+        for path in sorted((self.folder / kind).glob(f"{prefix}*.safetensors")):
             if record := self.get(kind, path.stem):
                 yield record
             else:
@@ -82,6 +83,12 @@ class Store:
         with self._explaining_write_errors():
             files.write_tensors(self.path(kind, key), tensors, stamped)
         return Record(self.path(kind, key), stamped)
+
+    def put_failure(self, key: str, meta: Mapping[str, Any], failure: Failure) -> None:
+        """A skip is kept too, so that a report does not take it for work that was never tried."""
+        error = {"error": failure.message, "traceback": failure.traceback}
+        if (known := self.get("failures", key)) is None or known.meta["error"] != failure.message:
+            self.put("failures", key, {**meta, **error, "skipped": failure.skipped})
 
     def check_writable(self) -> None:
         with self._explaining_write_errors():

@@ -38,6 +38,12 @@ def gtbench_methods() -> dict[str, str]:
             "fairgb": "fairgb:FairGB",
             "fairsin": "fairsin:FairSIN",
             "fairdrop": "fairdrop:FairDrop",
+            "gcn-jaccard": "gcn_jaccard:GCNJaccard",
+            "gcn-svd": "gcn_svd:GCNSVD",
+            "pro-gnn": "pro_gnn:ProGNN",
+            "gnnguard": "gnnguard:GNNGuard",
+            "soft-median": "soft_median:SoftMedian",
+            "rgcn": "rgcn:RGCN",
         },
     )
 
@@ -51,6 +57,15 @@ def gtbench_attacks() -> dict[str, str]:
             "feature-noise": "feature_noise:FeatureNoise",
             "label-noise": "label_noise:LabelNoise",
             "sensitive-noise": "sensitive_noise:SensitiveNoise",
+            "dice": "dice:DICE",
+            "metattack": "metattack:Metattack",
+            "nettack": "nettack:Nettack",
+            "published-metattack": "published:PublishedMetattack",
+            "published-nettack": "published:PublishedNettack",
+            "pgd": "pgd:PGD",
+            "prbcd": "prbcd:PRBCD",
+            "feature-pgd": "feature_pgd:FeaturePGD",
+            "fa-gnn": "fa_gnn:FAGNN",
         },
     )
 
@@ -91,6 +106,7 @@ def gtbench_datasets() -> dict[str, str]:
             "cora": "prognn:Cora",
             "citeseer": "prognn:Citeseer",
             "pubmed": "prognn:Pubmed",
+            "pubmed-nettack": "prognn:PubmedNettack",
             "cora-ml": "prognn:CoraML",
             "polblogs": "prognn:Polblogs",
             "cora-planetoid": "planetoid:CoraPlanetoid",

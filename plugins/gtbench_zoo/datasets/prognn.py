@@ -12,6 +12,8 @@ from gtbench_zoo.datasets.sources import fetch, masks
 
 
 class ProGNNForm(Citations):
+    split_file = "prognn_splits.json"
+
     def arrays(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """Features, edges and labels."""
         import scipy.sparse  # slow to import, and a cached dataset never needs it
@@ -30,7 +32,7 @@ class ProGNNForm(Citations):
 
     def load(self) -> gtbench.Graph:
         x, edges, y = self.arrays()
-        split = json.loads(fetch(f"{self.stem}/{self.stem}_prognn_splits.json").read_bytes())
+        split = json.loads(fetch(f"{self.stem}/{self.stem}_{self.split_file}").read_bytes())
         sets = (split[f"idx_{name}"] for name in ("train", "val", "test"))
         return gtbench.Graph(x, edges, y, None, *masks(len(x), *sets))
 
@@ -66,3 +68,9 @@ class Pubmed(ProGNNForm):
 
     def arrays(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         return read_planetoid(self.stem)[:3]
+
+
+class PubmedNettack(Pubmed):
+    """Pubmed with the other split that Pro-GNN published, which its Nettack graphs need."""
+
+    split_file = "nettacked_nodes.json"

@@ -118,6 +118,10 @@ class FDGNN(gtbench.Method):
     def forward(self, graph: Graph) -> Tensor:
         return self.classifier(self.masked(self.represent(graph)))
 
+    def relaxed(self, graph: Graph) -> Tensor:
+        """Features have a gradient. Edges have none: they only decide who is in an ego graph."""
+        return self(self.graph.replace(features=graph.features))
+
     def fit(self) -> None:
         graph, groups = self.graph, groups_of(self.graph)
         memberships = one_hot(groups, graph.num_groups)[1 if graph.num_groups == 2 else 0 :]

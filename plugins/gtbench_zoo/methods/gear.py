@@ -109,6 +109,10 @@ class GEAR(SiameseMethod):
     def forward_on(self, nodes: Tensor) -> Tensor:
         return self.logits(self.graph, nodes)
 
+    def relaxed(self, graph: Graph) -> Tensor:
+        """Features have a gradient. Edges have none: they only decide who is in a subgraph."""
+        return self(self.graph.replace(features=graph.features))
+
     def fit(self) -> None:
         groups, params = groups_of(self.graph), self.params
         settings = [1 - groups, torch.zeros_like(groups), torch.ones_like(groups)]

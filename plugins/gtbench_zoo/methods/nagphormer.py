@@ -49,7 +49,16 @@ class NAGphormer(gtbench.Method):
         )
 
     def prepare(self, graph: Graph) -> Graph:
-        hops = [torch.cat([graph.x, self.encode_structure(graph).to(graph.x)], dim=1)]
+        return self.with_tokens(graph, self.encode_structure(graph).to(graph.x))
+
+    def relaxed(self, graph: Graph) -> Tensor:
+        """With the eigenvectors of the training graph."""
+        return self(
+            self.with_tokens(graph, self.graph.derived["tokens"][:, 0, graph.num_features :])
+        )
+
+    def with_tokens(self, graph: Graph, structure: Tensor) -> Graph:
+        hops = [torch.cat([graph.x, structure], dim=1)]
         for _ in range(self.params.hops):
             hops.append(self.next_hop(graph, hops[-1]))
         return graph.replace(derived={"tokens": torch.stack([hop.to(graph.x) for hop in hops], 1)})

@@ -80,18 +80,26 @@ def _pruned_blocks(walk: Any, restart: float, steps: int, tolerance: float) -> I
 
 
 def top_others(blocks: Iterator[Any], k: int) -> tuple[Tensor, Tensor]:
-    """For each row, its `k` highest-scoring other nodes, and which of the `k` places are filled.
+    """For each row, its `k` highest-scoring other nodes, and which of the `k` places are filled."""
+    members, scores = top_scores(blocks, k, others_only=True)
+    return members, scores > 0
 
-    An empty place holds the node itself.
+
+def top_scores(blocks: Iterator[Any], k: int, others_only: bool = False) -> tuple[Tensor, Tensor]:
+    """For each row, its `k` highest-scoring nodes and their scores.
+
+    An empty place holds the node itself, with a score of 0.
     """
     members: list[NDArray[np.int64]] = []
+    kept: list[NDArray[np.float32]] = []
     for block in blocks:
         for start, stop in zip(block.indptr[:-1], block.indptr[1:], strict=True):
             node, columns, scores = len(members), block.indices[start:stop], block.data[start:stop]
-            wanted = (columns != node) & (scores > 0)
-            columns, scores = columns[wanted], scores[wanted]
-            if len(scores) > k:
-                columns = columns[np.argpartition(-scores, k)[:k]]
-            members.append(np.concatenate([np.sort(columns), np.full(k - len(columns), node)]))
-    chosen = torch.from_numpy(np.stack(members))
-    return chosen, chosen != torch.arange(len(chosen))[:, None]
+            wanted = np.flatnonzero((scores > 0) & (columns != (node if others_only else -1)))
+            if len(wanted) > k:
+                wanted = wanted[np.argpartition(-scores[wanted], k)[:k]]
+            wanted = wanted[np.argsort(columns[wanted])]
+            members.append(np.full(k, node))
+            kept.append(np.zeros(k, np.float32))
+            members[-1][: len(wanted)], kept[-1][: len(wanted)] = columns[wanted], scores[wanted]
+    return torch.from_numpy(np.stack(members)), torch.from_numpy(np.stack(kept))

@@ -1,0 +1,67 @@
+"""A trained method as an adaptive attack sees it."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from gtbench.errors import Skip
+from gtbench.graph.graph import Graph
+from gtbench.graph.sampling import count_non_edges, sample_non_edges
+from gtbench.plugin.method import Method
+
+Part = Literal["edges", "features"]
+
+_PROBED_NON_EDGES = 16
+_REMEDIES = {"edges": "graph.edge_weight or graph.adj", "features": "graph.x"}
+
+
+class Victim:
+    """`victim(graph)` gives logits that can be differentiated in edge weights and features."""
+
+    def __init__(self, method: Method, graph: Graph) -> None:
+        self._method = method.eval().requires_grad_(False)
+        self._graph = graph
+
+    def __call__(self, graph: Graph) -> Tensor:
+        # The attack's own graph may hold test labels.
+        return self._method.relaxed(self._graph.replace(adj=graph.adj, features=graph.features))
+
+    def ignores(self, part: Part) -> bool:
+        return getattr(self._method, f"ignores_{part}")
+
+    def require_gradient(self, part: Part) -> None:
+        """Raises `Skip` unless a gradient reaches `part`: without one, a victim looks robust."""
+        try:
+            # Twice, because a layer that caches its edges passes the first time.
+            reached = self._has_gradient(part) and self._has_gradient(part)
+        except RuntimeError as error:
+            if "grad" not in str(error) and "backward" not in str(error):
+                raise
+            reached = False
+        if not reached:
+            raise Skip(
+                f"it gives no gradient in its {part}, so this attack cannot tell how robust it is. "
+                f"Use a transfer attack, or give it a forward() or relaxed() that is "
+                f"differentiable in {_REMEDIES[part]}"
+            )
+
+    def _has_gradient(self, part: Part) -> bool:
+        graph = self._graph
+        if part == "features":
+            variable = graph.x.detach().requires_grad_()
+            graph = graph.replace(x=variable)
+        else:
+            count = min(_PROBED_NON_EDGES, count_non_edges(graph.adj))
+            adj = graph.adj.flipped(sample_non_edges(graph.adj, count))
+            variable = adj.weights.clone().requires_grad_()
+            graph = graph.replace(adj=adj.with_weights(variable, symmetric=True))
+        logits = self(graph)
+        if not logits.requires_grad:
+            return False
+        (gradient,) = torch.autograd.grad(
+            logits, variable, torch.randn_like(logits), allow_unused=True
+        )
+        return gradient is not None and bool(gradient.any() and gradient.isfinite().all())

@@ -1,0 +1,102 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+import gtbench
+from gtbench import Graph, Victim, param
+from gtbench_zoo.attacks.objectives import Objective, check_objective, harm_of, objective_param
+from gtbench_zoo.attacks.projection import best_draw, project, step_size
+from gtbench_zoo.attacks.shares import share_of
+
+_TRAVEL = 2.5  # all steps together, in radii
+
+Harm = Callable[[Tensor], Tensor]
+
+
+class FeaturePGD(gtbench.AdaptiveAttack):
+    """Moves numeric features by up to rate standard deviations, within their columns' ranges.
+
+    Madry et al. (2018). Columns of two values and the sensitive one stay. Where all columns have
+    two values, as with words, it flips rate × the non-zero entries instead.
+    """
+
+    name = "feature-pgd"
+
+    @dataclass(frozen=True)
+    class Params(gtbench.AdaptiveAttack.Params):
+        rate: float = param(0.1, "standard deviations, or a share of the words", min=0, max=10)
+        objective: Objective = objective_param()
+        steps: int = param(40, "gradient steps", min=1, max=100_000)
+
+    params: Params
+    reads_test_labels = True
+    worth_storing = False
+
+    def budget(self, graph: Graph) -> gtbench.Budget:
+        check_objective(self.params.objective, graph)
+        columns = _Columns(graph)
+        if columns.numeric.any():
+            return gtbench.Budget(features=self.params.rate)
+        flips = share_of(self.params.rate, int((graph.x != columns.low)[:, columns.binary].sum()))
+        if self.params.rate and not flips:
+            raise gtbench.Skip("its rate is less than one of the features that it may change")
+        return gtbench.Budget(entries=flips)
+
+    def perturb_against(self, victim: Victim, graph: Graph) -> gtbench.Perturbation:
+        of_logits, columns = harm_of(self.params.objective, graph), _Columns(graph)
+
+        def harm(moves: Tensor) -> Tensor:
+            return of_logits(victim(graph.replace(x=graph.x + moves)))
+
+        search = self.moved if columns.numeric.any() else self.flipped
+        return gtbench.Perturbation(features=search(harm, graph, columns))
+
+    def moved(self, harm: Harm, graph: Graph, columns: "_Columns") -> Tensor:
+        radius = self.params.rate * graph.x.std(0) * columns.numeric
+        low, high = (
+            (columns.low - graph.x).maximum(-radius),
+            (columns.high - graph.x).minimum(radius),
+        )
+        moves = torch.zeros_like(graph.x)
+        best = (-torch.inf, moves)
+        for _ in range(self.params.steps + 1):
+            value, gradient = _with_gradient(harm, moves)
+            best = max(best, (value, moves), key=lambda entry: entry[0])
+            moves = moves.addcmul(gradient.sign_(), radius, value=_TRAVEL / self.params.steps)
+            moves = moves.clamp_(low, high)
+        return best[1]
+
+    def flipped(self, harm: Harm, graph: Graph, columns: "_Columns") -> Tensor:
+        flips, budget = (
+            (columns.low + columns.high - 2 * graph.x) * columns.binary,
+            self.budget(graph),
+        )
+        chances, size = torch.zeros_like(flips), 0.0
+        for step in range(1, self.params.steps + 1):
+            gains = _with_gradient(harm, chances * flips)[1].mul_(flips)
+            size = size or step_size(gains.flatten(), budget.entries, 1.0)
+            chances = project(chances.add_(gains, alpha=size / step**0.5), budget.entries)
+        places = chances.flatten().nonzero()[:, 0]
+
+        def moves(chosen: Tensor) -> Tensor:
+            return torch.zeros_like(flips).put_(places[chosen], flips.take(places[chosen]))
+
+        return moves(
+            best_draw(chances.take(places), budget.entries, lambda c: float(harm(moves(c))))
+        )
+
+
+class _Columns:
+    def __init__(self, graph: Graph) -> None:
+        self.low, self.high = graph.x.aminmax(dim=0)
+        two_valued = ((graph.x == self.low) | (graph.x == self.high)).all(0)
+        free = (self.low < self.high).index_fill(0, graph.sensitive_columns, False)
+        self.numeric, self.binary = free & ~two_valued, free & two_valued
+
+
+def _with_gradient(harm: Harm, moves: Tensor) -> tuple[float, Tensor]:
+    moves = moves.detach().requires_grad_()
+    value = harm(moves)
+    return float(value.detach()), torch.autograd.grad(value, moves)[0].nan_to_num_(0, 0, 0)

@@ -1,0 +1,129 @@
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import gtbench
+from gtbench import Graph, nn, param
+from gtbench_zoo.metrics.utility import LogLoss
+from gtbench_zoo.parts import pagerank
+
+_WALK_STEPS = 50
+_RELAXED_WALK_STEPS = 10
+_SLOT_BITS = 8
+_VALUES_AT_ONCE = {"cpu": 2**17, "cuda": 2**26}
+
+
+class SoftMedian(gtbench.Method):
+    """Averages a node's PageRank neighbours, trusting those near their median.
+
+    Soft Median GDC, by Geisler et al. (2021).
+    """
+
+    @dataclass(frozen=True)
+    class Params(gtbench.Method.Params):
+        weight_decay: float = param(1e-3)
+        hidden: int = param(64, "hidden width", min=1, max=65_536)
+        dropout: float = param(0.5, "between layers", min=0, below=1)
+        temperature: float = param(
+            0.5, "high is a mean, low a median", above=0, choices=[0.2, 0.5, 1, 5]
+        )
+        restart: float = param(0.15, "PageRank's alpha", above=0, max=1, choices=[0.1, 0.15, 0.25])
+        size: int = param(64, "neighbours kept", min=1, max=2**_SLOT_BITS, choices=[32, 64])
+        tolerance: float | None = pagerank.tolerance_param()
+
+    params: Params
+    needs = gtbench.Needs(max_nodes=2 ** (31 - _SLOT_BITS))
+
+    def __init__(self, graph: Graph, params: Params) -> None:
+        super().__init__(graph, params)
+        self.net = nn.Backbone(
+            "gcn", graph.num_features, params.hidden, graph.num_classes, 2, params.dropout
+        )
+
+    def prepare(self, graph: Graph) -> Graph:
+        import scipy.sparse  # slow to import, and a cached run never needs it
+
+        n, params = graph.num_nodes, self.params
+        links = pagerank.as_scipy(graph.adj) + scipy.sparse.eye_array(n, dtype=np.float32)
+        scale = scipy.sparse.diags_array(links.sum(1) ** -0.5)
+        # The symmetric diffusion is a random walk's, scaled on either side.
+        walk = scale @ scale @ links
+        blocks = pagerank.pagerank_blocks(walk, params.restart, _WALK_STEPS, params.tolerance)
+        members, scores = pagerank.top_scores((block @ scale for block in blocks), params.size)
+        shares = (scores / scores.sum(1, keepdim=True)).to(graph.x)
+        diffusion = nn.from_lists(members.to(graph.device), shares, n)
+        return graph.replace(derived={"diffusion": diffusion})
+
+    def forward(self, graph: Graph) -> Tensor:
+        return self.through_layers(graph.features, graph.derived["diffusion"])
+
+    def relaxed(self, graph: Graph) -> Tensor:
+        """The training graph's soft median, plus what the flips change in a plain diffusion."""
+        return self.through_layers(graph.features, self.graph.derived["diffusion"], graph.adj)
+
+    def through_layers(
+        self,
+        features: nn.Features,
+        diffusion: nn.SparseMatrix,
+        attacked: nn.Adjacency | None = None,
+    ) -> Tensor:
+        for layer in self.net.layers:
+            assert isinstance(layer, nn.Layer)
+            h = features.project(layer.linear.weight)
+            out = soft_median(h, diffusion, self.params.temperature) + layer.linear.bias
+            if attacked is not None and attacked is not self.graph.adj:
+                out = out + self.diffused(h, attacked) - self.diffused(h, self.graph.adj)
+            if layer is not self.net.layers[-1]:
+                features = nn.Features(self.net.dropouts[0](out.relu()))
+        return out
+
+    def diffused(self, h: Tensor, adj: nn.Adjacency) -> Tensor:
+        start = spread = torch.cat([h, torch.ones_like(h[:, :1])], dim=1)
+        for _ in range(_RELAXED_WALK_STEPS):
+            spread = adj.aggregate(spread, "gcn").lerp(start, self.params.restart)
+        return spread[:, :-1] / spread[:, -1:]
+
+    def native_score(self) -> Tensor:
+        return -LogLoss().compute(self.validation())
+
+
+def soft_median(h: Tensor, diffusion: nn.SparseMatrix, temperature: float) -> Tensor:
+    """`diffusion` has equally many entries in every row, and they sum to 1."""
+    pattern, (n, width) = diffusion.pattern, h.shape
+    shares = diffusion.weights.view(n, -1)
+    h, centre = h - h.detach().mean(0), h.detach().mean(0)  # less cancels in the distances
+    median = h.gather(0, _median_nodes(h.detach(), pattern.columns.view(n, -1), shares))
+    squares = nn.at_columns(pattern, h.square().sum(1)) - 2 * nn.sddmm(pattern, median, h)
+    squares = squares.view(n, -1) + median.square().sum(1, keepdim=True)
+    distances = (squares / width).clamp(min=1e-10).sqrt()
+    trust = (shares.log() - distances / temperature).softmax(1)
+    return nn.spmm(pattern, trust.flatten(), h) + centre
+
+
+def _median_nodes(h: Tensor, members: Tensor, shares: Tensor) -> Tensor:
+    """For each row and column, the member whose value is the weighted median."""
+    (n, width), size = h.shape, members.shape[1]
+    # One integer holds a value's rank and its member's slot, so a plain sort carries both.
+    places = torch.arange(n, dtype=torch.int32, device=h.device)[:, None].expand(n, width)
+    ranks = (
+        torch.empty_like(places).scatter_(0, h.argsort(dim=0, stable=True), places) << _SLOT_BITS
+    )
+    slots = torch.arange(size, dtype=torch.int32, device=h.device)
+    rows, found = max(1, _VALUES_AT_ONCE[h.device.type] // (size * width)), []
+    for nodes, weights in zip(members.split(rows), shares.split(rows), strict=True):
+        keys = ranks.index_select(0, nodes.flatten()).view(-1, size, width)
+        keys = _sorted(keys.transpose(1, 2).contiguous().add_(slots))
+        order = keys.bitwise_and_(2**_SLOT_BITS - 1).long()
+        reached = weights.gather(1, order.flatten(1)).view(order.shape).cumsum_(2)
+        middle = torch.searchsorted(reached, reached[..., -1:] / 2)
+        found.append(nodes.gather(1, order.gather(2, middle)[..., 0]))
+    return torch.cat(found).long()
+
+
+def _sorted(keys: Tensor) -> Tensor:
+    if keys.is_cpu:
+        keys.numpy().sort()  # vectorised, unlike torch's
+        return keys
+    return keys.sort().values
