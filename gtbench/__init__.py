@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gtbench.errors import Undefined as Undefined
     from gtbench.experiment.api import load as load
     from gtbench.experiment.api import run as run
+    from gtbench.experiment.api import tune as tune
     from gtbench.graph.graph import Graph as Graph
     from gtbench.graph.perturbation import Budget as Budget
     from gtbench.graph.perturbation import Perturbation as Perturbation
@@ -40,7 +41,7 @@ _EXPORTS = {
     "data.download": ["RemoteFile"],
     "data.loading": ["load_graph"],
     "errors": ["RequestError", "Skip", "Undefined"],
-    "experiment.api": ["load", "run"],
+    "experiment.api": ["load", "run", "tune"],
     "graph.graph": ["Graph"],
     "graph.perturbation": ["Budget", "Perturbation"],
     "plugin.attack": ["AdaptiveAttack", "Attack"],

@@ -45,7 +45,11 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], meta: Mapping[str, 
         name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, tensor in tensors.items()
     }
-    content = safetensors.torch.save(owned, {"gtbench": json.dumps(meta)})
+    write_bytes(path, safetensors.torch.save(owned, {"gtbench": json.dumps(meta)}))
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """All or nothing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

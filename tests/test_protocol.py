@@ -159,8 +159,11 @@ def test_rule_2_rules_are_weighted_sums(text, groups, meaning):
         ("acuracy", "Did you mean accuracy"),
         ("accuracy - sp_gap", "no sensitive attribute"),
         ("accuracy_drop", "needs an attack"),
-        *((text, "not a selection rule") for text in ["", "1", "f1 * f1", "f1 / 0", "(" * 400]),
-        ("__import__('os')", "not a selection rule"),
+        *(
+            (text, "not a valid selection rule")
+            for text in ["", "1", "f1 * f1", "f1 / 0", "(" * 400]
+        ),
+        ("__import__('os')", "not a valid selection rule"),
     ],
 )
 def test_rule_2_a_senseless_rule_is_refused(text, message):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gtbench.cli import catalogue, data, run
+from gtbench.cli import catalogue, data, run, tune
 from gtbench.errors import RequestError
 from gtbench.version import __version__
 
@@ -20,6 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command("run")(run.run)
+app.command("tune")(tune.tune)
 app.command("list")(catalogue.list_)
 app.command("show")(catalogue.show)
 app.add_typer(data.app, name="data")

@@ -12,7 +12,7 @@ from torch import Tensor
 from gtbench.engine.checkpoint import Checkpoint
 from gtbench.engine.cross_fitting import CrossFitted
 from gtbench.engine.job import Job
-from gtbench.engine.prediction import build, on_validation
+from gtbench.engine.prediction import build, on_nodes
 from gtbench.engine.replay import capture
 from gtbench.engine.trace import Obstacle, find_obstacle
 from gtbench.errors import RunError
@@ -95,9 +95,8 @@ class Lane:
         self.checkpoint.restore()
         if type(self.method).finish is not Method.finish:
             self.cross_fitted = CrossFitted(self.job, self.graph, self.method.state_dict())
-            score = float(
-                self.job.rule.score(on_validation(self.cross_fitted.outputs(), self.graph))
-            )
+            seen = on_nodes(self.cross_fitted.outputs(), self.graph, self.graph.val_nodes)
+            score = float(self.job.rule.score(seen))
             with self._random:
                 self.method.eval().finish()
         return {"best_epoch": None if best is None else best + 1, "validation_score": score}

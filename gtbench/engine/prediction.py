@@ -28,11 +28,11 @@ def build(job: Job, graph: Graph) -> Method:
     return method.train()
 
 
-def on_validation(outputs: Tensors, graph: Graph) -> Predictions:
+def on_nodes(outputs: Tensors, graph: Graph, nodes: Tensor) -> Predictions:
     groups = None if graph.sensitive is None else graph.sensitive.cpu()
     flipped = outputs.get("flipped_logits")
     everywhere = Predictions(outputs["logits"], graph.y.cpu(), groups, graph.num_groups, flipped)
-    return everywhere.on(graph.val_nodes.cpu())
+    return everywhere.on(nodes.cpu())
 
 
 class Predictor:

@@ -17,8 +17,9 @@ from gtbench.plugin.registry import Registry
 from gtbench.plugin.spec import resolve
 
 _FAIR_DEFAULT = "balanced_accuracy - 0.25 * (sp_gap + eo_gap) / 2"
-_EXAMPLE = "Write a weighted sum of metrics, such as 'accuracy - 0.5*sp_gap', or 'native'."
+_EXAMPLE = "Write a weighted sum of metrics, such as 'accuracy - 0.5*sp_gap'."
 _MAX_LENGTH = 500
+ATTACKED = "attacked_"
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,16 @@ class Rule:
     terms: tuple[tuple[float, type[Metric]], ...]
     native: bool = False
 
-    def __str__(self) -> str:
-        signed = "".join(
+    def terms_as_text(self, prefix: str = "") -> str:
+        return "".join(
             f" {'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g}*'}"
+            + prefix
             + metric.name
             for weight, metric in self.terms
         )
-        text = signed.removeprefix(" + ").strip()
+
+    def __str__(self) -> str:
+        text = self.terms_as_text().removeprefix(" + ").strip()
         return f"native (else {text})" if self.native else text
 
     @cached_property
@@ -62,12 +66,16 @@ def choose_rule(text: str | None, graph: Graph, registry: Registry) -> Rule:
         defined = tuple(term for term in default.terms if not _why_undefined(term[1], graph))
         return replace(default, terms=defined, native=native)
     rule = _parse(text, registry)
+    check_defined(rule, graph, "selection rule")
+    return rule
+
+
+def check_defined(rule: Rule, graph: Graph, role: str) -> None:
     for _, metric in rule.terms:
         if reason := _why_undefined(metric, graph):
             raise RequestError(
-                f"The selection rule cannot use {metric.name} on the validation nodes: {reason}."
+                f"The {role} cannot use {metric.name} on the validation nodes: {reason}."
             )
-    return rule
 
 
 def _why_undefined(metric: type[Metric], graph: Graph) -> str | None:
@@ -84,7 +92,18 @@ def _why_undefined(metric: type[Metric], graph: Graph) -> str | None:
 
 
 def _parse(text: str, registry: Registry) -> Rule:
-    source = text.strip().lower()
+    clean, attacked = parse_objective(text, registry, "selection rule")
+    if attacked.terms:
+        raise RequestError(
+            f"A selection rule is scored in every epoch, so it cannot use {ATTACKED} metrics. "
+            "They belong in the --objective of gtbench tune."
+        )
+    return clean
+
+
+def parse_objective(text: str, registry: Registry, role: str = "objective") -> tuple[Rule, Rule]:
+    """The plain terms of a weighted sum, and those of the metrics that start with `attacked_`."""
+    source = text.strip().lower().replace("attacked-", ATTACKED)
     for name in registry.entries["metric"]:
         source = source.replace(name.replace("_", "-"), name.replace("-", "_"))
     try:
@@ -95,20 +114,21 @@ def _parse(text: str, registry: Registry) -> Rule:
         if "" in weights or not any(weights.values()) or not math.isfinite(sum(weights.values())):
             raise ValueError
     except (SyntaxError, ValueError, ArithmeticError, RecursionError):
-        raise RequestError(f"'{text[:80]}' is not a selection rule. {_EXAMPLE}") from None
-    terms = []
+        raise RequestError(f"'{text[:80]}' is not a valid {role}. {_EXAMPLE}") from None
+    terms: dict[bool, list[tuple[float, type[Metric]]]] = {False: [], True: []}
     for name, weight in sorted(weights.items()):
-        metric = resolve(name, Metric, registry).cls
+        metric = resolve(name.removeprefix(ATTACKED), Metric, registry).cls
         if isinstance(tree, ast.Name) and metric.higher_is_better is False:
             weight = -weight
         if weight and metric.higher_is_better is (weight < 0):
             raise RequestError(
-                f"The selection rule is maximised, so '{text}' would favour a worse "
+                f"The {role} is maximised, so '{text}' would favour a worse "
                 f"{metric.name}. {'Add' if weight < 0 else 'Subtract'} that term instead."
             )
         if weight:
-            terms.append((weight, metric))
-    return Rule(tuple(sorted(terms, key=lambda term: term[0] < 0)))
+            terms[name.startswith(ATTACKED)].append((weight, metric))
+    clean, attacked = (sorted(own, key=lambda term: term[0] < 0) for own in terms.values())
+    return Rule(tuple(clean)), Rule(tuple(attacked))
 
 
 def _linear_form(node: ast.expr) -> dict[str, float]:

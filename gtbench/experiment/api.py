@@ -1,23 +1,32 @@
-"""`gtbench.run` and `gtbench.load`."""
+"""`gtbench.run`, `gtbench.tune` and `gtbench.load`."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gtbench.experiment.data import load_all
 from gtbench.experiment.execute import execute
+from gtbench.experiment.executors import Executor
 from gtbench.experiment.history import stored_rows
 from gtbench.experiment.plan import Plan
-from gtbench.experiment.request import make_request, resolve_metrics
+from gtbench.experiment.request import Request, make_request, resolve_metrics, with_settings
 from gtbench.experiment.results import as_frame, collect, explanations
-from gtbench.plugin.registry import installed
+from gtbench.experiment.suite import Suite, read_suite
+from gtbench.experiment.tuning.options import make_options
+from gtbench.experiment.tuning.summary import stored_winners
+from gtbench.plugin.method import Method
+from gtbench.plugin.registry import Registry, installed
+from gtbench.plugin.spec import Spec
 from gtbench.store.records import Store
 
 if TYPE_CHECKING:
     import pandas as pd
-    import torch
+
+    from gtbench.experiment.tuning.tuner import Tuner
 
 _log = logging.getLogger("gtbench")
 
@@ -27,12 +36,16 @@ def run(
     methods: Any = None,
     attacks: Any = None,
     *,
-    seeds: int | Iterable[int] = 5,
+    suite: str | Path | None = None,
+    tuned: bool = False,
+    seeds: int | Iterable[int] | None = None,
     epochs: int | None = None,
     metrics: Any = None,
     select: str | None = None,
-    device: str | torch.device = "auto",
+    device: Any = "auto",
     jobs: int | None = None,
+    cluster: str | None = None,
+    shard: str | tuple[int, int] | None = None,
     store: str | Path = "results",
     progress: bool = True,
 ) -> pd.DataFrame:
@@ -40,23 +53,72 @@ def run(
 
     `datasets`, `methods`, `attacks` and `metrics` each take one item or a list. An item is
     `"name:key=value,..."`, a plugin class, or a pair of either and a dict of parameters. A dataset
-    may also be a `Graph` or a PyG `Data`. `seeds` is a count or the seeds themselves. The other
-    arguments are those of `gtbench run`.
+    may also be a `Graph` or a PyG `Data`. `seeds` is a count (5 by default) or the seeds
+    themselves. The other arguments are those of `gtbench run`, and override the `suite`'s.
 
     A wrong request raises `RequestError` before any training. A run that fails is a row with that
     status; `frame.attrs["notes"]` gives the reasons, and the selection rules are in
     `frame.attrs["select"]`.
     """
-    request = make_request(
-        installed(), datasets, methods, attacks, metrics, seeds, epochs, select, device, jobs
-    )
-    plan = Plan(request, Store(store))
+    what = {"datasets": datasets, "methods": methods, "attacks": attacks, "metrics": metrics}
+    how = {"seeds": seeds, "epochs": epochs, "select": select}
+    where = {"device": device, "jobs": jobs, "cluster": cluster, "shard": shard}
+    request = request_from(installed(), read_suite(suite), what | how | where)
+    plan = plan_for(request, Store(store), tuned)
     with request.executor() as executor:
-        rows = collect(plan, execute(plan, executor, progress))
-    for note in explanations(rows):
-        _log.warning("%s", note)
-    frame = as_frame(rows, request.metrics)
-    frame.attrs["select"] = {data.spec.label: str(data.rule) for data in plan.datasets}
+        return _results(plan, executor, progress)
+
+
+def tune(
+    datasets: Any = None,
+    methods: Any = None,
+    attacks: Any = None,
+    *,
+    suite: str | Path | None = None,
+    trials: int | None = None,
+    timeout: float | None = None,
+    objectives: str | list[str] | None = None,
+    sampler: str | None = None,
+    trial_seeds: int | None = None,
+    batch: int | None = None,
+    prune: bool | None = None,
+    space: Mapping[str, Mapping[str, Any]] | None = None,
+    storage: str | None = None,
+    export: str | Path | None = None,
+    seeds: int | Iterable[int] | None = None,
+    epochs: int | None = None,
+    metrics: Any = None,
+    select: str | None = None,
+    device: Any = "auto",
+    jobs: int | None = None,
+    cluster: str | None = None,
+    shard: str | tuple[int, int] | None = None,
+    store: str | Path = "results",
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Tune each method on validation nodes, and return its winner's rows as `run` does.
+
+    The arguments are those of `gtbench tune`. `space` changes what is searched, by method and
+    parameter: `{"gcn": {"hidden": [16, 64], "lr": (0.001, 0.1)}}`. `frame.attrs["studies"]` holds
+    each study's trials, front, parameter importance and the number of its winner.
+    """
+    what = {"datasets": datasets, "methods": methods, "attacks": attacks, "metrics": metrics}
+    how = {"seeds": seeds, "epochs": epochs, "select": select}
+    where = {"device": device, "jobs": jobs, "cluster": cluster, "shard": shard}
+    budget = {"trials": trials, "timeout": timeout, "trial_seeds": trial_seeds, "batch": batch}
+    search = {"objectives": objectives, "sampler": sampler, "prune": prune, "space": space}
+    options = budget | search | {"storage": storage}
+    path = None if export is None else Path(export)
+    tuner = tuner_for(
+        installed(), read_suite(suite), what | how | where, options, Store(store), path
+    )
+    with tuner.request.executor() as executor:
+        tuner.run(executor, progress)
+        frame = _results(tuner.final_plan(), executor, progress)
+    frame.attrs["studies"] = [
+        summary.as_dict() | {"winner": summary.winner and summary.winner.number}
+        for summary in tuner.in_order()
+    ]
     return frame
 
 
@@ -68,3 +130,51 @@ def load(store: str | Path = "results", metrics: Any = None) -> pd.DataFrame:
     """
     chosen = resolve_metrics(metrics, installed())
     return as_frame(stored_rows(Store(store), chosen), chosen)
+
+
+def _stated(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def request_from(registry: Registry, suite: Suite, arguments: Mapping[str, Any]) -> Request:
+    return with_settings(
+        make_request(registry, **suite.request | _stated(arguments)), suite.settings
+    )
+
+
+def plan_for(
+    request: Request, store: Store, tuned: bool, scale: Sequence[Spec[Method]] = ()
+) -> Plan:
+    """The methods for `scale` are run beside the request's, and are never tuned."""
+    datasets = load_all(request)
+    winners = stored_winners(request, datasets, store) if tuned else request.tuned
+    return Plan(replace(request, tuned=winners), store, datasets, scale)
+
+
+def tuner_for(
+    registry: Registry,
+    suite: Suite,
+    arguments: Mapping[str, Any],
+    options: Mapping[str, Any],
+    store: Store,
+    export: Path | None,
+) -> Tuner:
+    from gtbench.experiment.tuning.tuner import Tuner  # only tuning pays for importing Optuna
+
+    request, stated = request_from(registry, suite, arguments), _stated(options)
+    inherited = dict(suite.tune)
+    if stated.keys() & {"trials", "timeout"}:  # either one replaces the suite's whole budget
+        inherited |= {"trials": None, "timeout": None}
+    if arguments.get("methods") and isinstance(spaces := inherited.get("space"), dict):
+        names = {name for m in request.methods for name in (m.label, m.label.partition(":")[0])}
+        inherited["space"] = {name: space for name, space in spaces.items() if name in names}
+    return Tuner(request, make_options(request, **inherited | stated), store, export)
+
+
+def _results(plan: Plan, executor: Executor, progress: bool) -> pd.DataFrame:
+    rows = collect(plan, execute(plan, executor, progress))
+    for note in explanations(rows):
+        _log.warning("%s", note)
+    frame = as_frame(rows, plan.request.metrics)
+    frame.attrs["select"] = {data.spec.label: str(data.rule) for data in plan.datasets}
+    return frame

@@ -94,6 +94,7 @@ def _describe(run: Run, request: Request) -> dict[str, Any]:
         "settings": run.method.settings,
         "code": keys.code_version(run.method),
         "caveats": run.method.cls.caveats(),
+        "tuned": run.tuned and vars(run.tuned),
         "seed": run.seed,
         "select": str(run.data.rule),
         "device": request.device.type,

@@ -10,7 +10,7 @@ from typing import Any
 
 from gtbench.engine.job import Failure
 from gtbench.errors import RequestError
-from gtbench.experiment.request import CLEAN
+from gtbench.experiment.request import CLEAN, Tuned
 from gtbench.experiment.results import AttackFacts, Row, Scorer
 from gtbench.plugin.metric import Metric
 from gtbench.plugin.spec import Spec
@@ -33,9 +33,10 @@ def stored_rows(store: Store, metrics: Sequence[Spec[Metric]]) -> list[Row]:
     attacks = _labels(records, _attack_identity)
     scorer, rows = Scorer(store, metrics), []
     for record, *labels in zip(records, datasets, methods, attacks, strict=True):
-        row = Row(labels[0], labels[1], labels[2], record.meta["seed"])
+        row = Row(labels[0], labels[1], labels[2], record.meta["seed"], record.meta["select"])
         meta = record.meta
         row = replace(row, attacked=meta["attack"] and AttackFacts.of(meta["attack"]))
+        row = replace(row, tuned=meta["tuned"] and Tuned(**meta["tuned"]))
         if "error" in meta:
             rows.append(row.without_result(Failure(meta["error"], skipped=meta["skipped"])))
         else:
@@ -45,6 +46,9 @@ def stored_rows(store: Store, metrics: Sequence[Spec[Metric]]) -> list[Row]:
 
 def _method_identity(meta: Meta) -> tuple[str, str, Meta]:
     context = {"select": meta["select"], "device": meta["device"], "code": meta["code"][:8]}
+    if tuned := meta["tuned"]:
+        budget = {"trials": tuned["trials"], "study": tuned["study"][:8]}
+        return meta["data"], f"{meta['method']} (tuned)", budget | context
     return meta["data"], meta["method"], meta["settings"] | context
 
 

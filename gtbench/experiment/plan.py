@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
 from gtbench.engine.job import Failure, Job
 from gtbench.experiment.attacking import PlannedAttack
-from gtbench.experiment.data import Data, load_all
+from gtbench.experiment.data import Data
 from gtbench.experiment.request import Request, Tuned
 from gtbench.plugin.attack import Attack
 from gtbench.plugin.method import Method
 from gtbench.plugin.spec import Spec
 from gtbench.store import keys
 from gtbench.store.records import Store
+
+Unit = tuple[int, Data, str]
+"""A seed, a dataset and a method's label: the runs that stay together in one shard."""
 
 
 @dataclass(eq=False)
@@ -27,6 +31,8 @@ class Run:
     seed: int
     poisoning: PlannedAttack | None = None
     clean: Run | None = None
+    tuned: Tuned | None = None
+    """Unless tuning left the method as it was."""
     evasions: dict[str, PlannedAttack] = field(default_factory=dict)
 
     def job(self, store: Store) -> Job | None:
@@ -65,17 +71,36 @@ class Cell:
 class Plan:
     """Making a plan loads the data and checks the attacks' budgets. It writes nothing."""
 
-    def __init__(self, request: Request, store: Store, datasets: list[Data] | None = None) -> None:
+    def __init__(
+        self,
+        request: Request,
+        store: Store,
+        datasets: list[Data],
+        scale: Sequence[Spec[Method]] = (),
+        units: set[Unit] | None = None,
+    ) -> None:
+        """`units` are what it covers; by default, the request's shard of them all.
+
+        The methods for `scale` go wherever the request's first method goes.
+        """
         self.request = request
         self.store = store
-        self.datasets = datasets or load_all(request)
+        self.datasets = datasets
         self.runs: dict[str, Run] = {}
-        self._units = set(request.share_of(product(request.seeds, self.datasets, self._labels())))
+        labels = [method.label for method in request.methods]
+        if units is None:
+            units = set(request.share_of(product(request.seeds, datasets, labels)))
+        self._units = units | {
+            (seed, data, method.label)
+            for seed, data, label in units
+            for method in scale
+            if label == labels[0]
+        }
         self._attacks: dict[tuple[Data, str, int], PlannedAttack] = {}
         self._blank = [
             cell
             for data in self.datasets
-            for method in request.methods
+            for method in [*request.methods, *scale]
             for cell in self._blank_cells(data, method)
         ]
 
@@ -87,9 +112,6 @@ class Plan:
     def cells(self) -> list[Cell]:
         """To be read once the attacks are drawn, since a run's key hashes its poisoning."""
         return [cell if cell.obstacle else self._filled(cell) for cell in self._blank]
-
-    def _labels(self) -> list[str]:
-        return [method.label for method in self.request.methods]
 
     def _blank_cells(self, data: Data, method: Spec[Method]) -> list[Cell]:
         request = self.request
@@ -129,9 +151,14 @@ class Plan:
         tuned = self.request.tuning_of(data.spec, method, poisoning.spec if poisoning else None)
         if tuned is not None:
             if tuned.settings is None:
-                return replace(cell, obstacle=Failure(f"its study has no winner: {tuned.why_none}"))
+                reason = tuned.why_none
+                reason = f"its study has no winner: {reason}" if tuned.trials else reason
+                return replace(cell, obstacle=Failure(reason, skipped=tuned.skipped))
             method = method.with_settings(tuned.settings)
         content = poisoning.content_key if poisoning else None
         key = keys.run_key(data.key, content, method, cell.seed, data.rule, self.request.device)
-        run = self.runs.setdefault(key, Run(key, data, method, cell.seed, poisoning, clean))
+        changed = tuned if method.params != cell.method.params else None
+        run = self.runs.setdefault(
+            key, Run(key, data, method, cell.seed, poisoning, clean, changed)
+        )
         return replace(cell, run=run, tuned=tuned)

@@ -6,6 +6,7 @@ import numbers
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, TypeVar
 
 import torch
@@ -41,7 +42,10 @@ class Tuned:
     settings: Mapping[str, Any] | None
     trials: int | None = None
     seconds: float | None = None
+    study: str = ""
+    """Shared by the studies that differ only in their poisoning."""
     why_none: str = ""
+    skipped: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Request:
     methods: list[Spec[Method]]
     attacks: list[Spec[Attack]]
     metrics: list[Spec[Metric]]
+    metrics_chosen: bool
     seeds: list[int]
     select: str | None
     placement: Placement
@@ -108,6 +113,7 @@ def make_request(
         ),
         _distinct(resolve(item, Attack, registry) for item in as_list(attacks) if item != CLEAN),
         resolve_metrics(metrics, registry),
+        bool(metrics),
         _seeds(seeds),
         select,
         Placement.of(
@@ -116,6 +122,15 @@ def make_request(
         _shard(shard),
         registry,
     )
+
+
+def with_settings(request: Request, settings: Mapping[tuple[str, str, str], Tuned]) -> Request:
+    """The request with settings for some of its datasets, methods and poisonings."""
+    methods = {method.label: method for method in request.methods}
+    for (_, label, _), tuned in settings.items():
+        if label in methods:
+            methods[label].with_settings(tuned.settings or {})  # refuses wrong ones now
+    return replace(request, tuned=settings)
 
 
 def resolve_metrics(metrics: Any, registry: Registry) -> list[Spec[Metric]]:
@@ -186,12 +201,13 @@ def checked_count(name: str, value: Any, most: int) -> int:
 
 
 def _seeds(seeds: int | Iterable[int]) -> list[int]:
-    if not isinstance(seeds, Iterable):
+    if isinstance(seeds, str) or not isinstance(seeds, Iterable):
         return list(range(checked_count("seeds", seeds, MAX_SEEDS)))
-    listed = list(dict.fromkeys(seeds))
-    if not listed or not all(isinstance(s, numbers.Integral) and 0 <= s < 2**32 for s in listed):
+    listed = list(islice(seeds, MAX_SEEDS + 1))
+    valid = all(isinstance(seed, numbers.Integral) and 0 <= seed < 2**32 for seed in listed)
+    if not (valid and 0 < len(listed) <= MAX_SEEDS):
         raise RequestError("seeds must be a count, or whole numbers from 0 to 2**32 - 1.")
-    return [int(seed) for seed in listed]
+    return [int(seed) for seed in dict.fromkeys(listed)]
 
 
 def _shard(shard: str | tuple[int, int] | None) -> tuple[int, int] | None:

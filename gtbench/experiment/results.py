@@ -60,6 +60,8 @@ class Row:
     method: str
     attack: str
     seed: int
+    select: str
+    """The rule that chose its checkpoint."""
     status: Literal["ok", "failed", "skipped"] = "ok"
     reason: str = ""
     seconds: float = math.nan
@@ -155,7 +157,7 @@ def collect(plan: Plan, work: Work) -> list[Row]:
 
 def _row(cell: Cell, store: Store, work: Work, scorer: Scorer) -> Row:
     attack = cell.attack.label if cell.attack else CLEAN
-    row = Row(cell.data.spec.label, cell.method.label, attack, cell.seed)
+    row = Row(cell.data.spec.label, cell.method.label, attack, cell.seed, str(cell.data.rule))
     if cell.planned:
         row = replace(row, attacked=AttackFacts.of(cell.planned.description()))
     elif cell.attack:
@@ -186,7 +188,7 @@ def as_dicts(rows: Sequence[Row], metrics: Sequence[Spec[Metric]]) -> list[dict[
     )
     if any(row.tuned for row in rows):
         further |= {
-            "settings": lambda row: row.tuned and json.dumps(row.tuned.settings),
+            "settings": lambda row: row.tuned and json.dumps(row.tuned.settings, default=str),
             "trials": lambda row: row.tuned and row.tuned.trials,
             "tuning_seconds": lambda row: row.tuned and row.tuned.seconds,
         }

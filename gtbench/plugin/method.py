@@ -66,6 +66,11 @@ class Method(Component, nn.Module):
         """What has to be said wherever its results are shown."""
         return list(compress(CAVEATS, [cls.reconstruction, cls.predicts_with_groups]))
 
+    @classmethod
+    def unused_on(cls, graph: Graph) -> set[str]:
+        """The parameters that make no difference on this graph, which tuning then leaves out."""
+        return set()
+
     def forward(self, graph: Graph) -> Tensor:
         """Logits, nodes × classes, for any graph on these nodes, attacked ones included."""
         raise NotImplementedError(f"{type(self).__name__} must define forward(graph)")

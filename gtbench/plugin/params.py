@@ -163,17 +163,21 @@ def parameters(params_class: type) -> dict[str, Parameter]:
     return declared
 
 
+def find_parameter(params_class: type, key: str) -> Parameter:
+    """In any letter case, and with hyphens for underscores. Raises ValueError if there is none."""
+    declared, spelling = parameters(params_class), str(key).lower().replace("-", "_")
+    by_spelling = {name.lower(): parameter for name, parameter in declared.items()}
+    if found := declared.get(key) or by_spelling.get(spelling):
+        return found
+    raise ValueError(f"there is no parameter '{key}'. {suggest(spelling, declared)}")
+
+
 def build_params(params_class: type, given: Mapping[str, Any], owner: str) -> Any:
     """Checked parameters from what a user gave for `owner`."""
-    declared = parameters(params_class)
-    by_spelling = {name.lower(): parameter for name, parameter in declared.items()}
     values = {}
     try:
         for key, value in given.items():
-            spelling = key.lower().replace("-", "_")
-            parameter = declared.get(key) or by_spelling.get(spelling)
-            if parameter is None:
-                raise ValueError(f"there is no parameter '{key}'. {suggest(spelling, declared)}")
+            parameter = find_parameter(params_class, key)
             if parameter.name in values:
                 raise ValueError(f"{parameter.name} is given twice")
             values[parameter.name] = parameter.convert(value)

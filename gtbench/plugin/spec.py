@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from gtbench.errors import RequestError
 from gtbench.plugin.component import Component
-from gtbench.plugin.params import build_params, parameters
+from gtbench.plugin.params import build_params, find_parameter
 from gtbench.plugin.registry import Registry
 
 C = TypeVar("C", bound=Component)
@@ -30,7 +30,11 @@ class Spec(Generic[C]):
     """The parameters that the request set, which tuning leaves alone."""
 
     def with_settings(self, settings: Mapping[str, Any]) -> Spec[C]:
-        params = build_params(self.cls.Params, self.settings | dict(settings), self.label)
+        """With other values for the parameters that are not fixed."""
+        kept = {name: self.settings[name] for name in self.fixed}
+        spelt = {name.lower() for name in kept}
+        given = {k: v for k, v in settings.items() if k.lower().replace("-", "_") not in spelt}
+        params = build_params(self.cls.Params, given | kept, self.label)
         changed = dataclasses.replace(self, params=params)
         vars(changed)["identity"] = self.identity
         return changed
@@ -81,10 +85,12 @@ def resolve(
             f"{cls!r:.80} is not a {kind}. Give a name, or a subclass of gtbench.{base.__name__}."
         )
     given |= extra
-    listed = ",".join(f"{key}={value}" for key, value in given.items())
+    listed = ",".join(
+        f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+        for key, value in given.items()
+    )
     stated = {key.lower() for key in given}
     given |= {key: value for key, value in (defaults or {}).items() if key not in stated}
-    spellings = {key.lower().replace("-", "_") for key in given}
-    fixed = frozenset(key for key in parameters(cls.Params) if key.lower() in spellings)
-    label = f"{name}:{listed}" if listed else name
-    return Spec(label, cls, build_params(cls.Params, given, name), fixed)
+    params = build_params(cls.Params, given, name)
+    fixed = frozenset(find_parameter(cls.Params, key).name for key in given)
+    return Spec(f"{name}:{listed}" if listed else name, cls, params, fixed)

@@ -16,7 +16,9 @@ from rich.segment import Segments
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from gtbench.report.tables import Line, Table
+from gtbench.experiment.request import CLEAN
+from gtbench.experiment.results import COLUMNS
+from gtbench.report.layout import Line, Table
 
 _LATEX = str.maketrans(
     {
@@ -47,7 +49,7 @@ def _name(line: Line) -> str:
 
 def print_table(table: Table, console: Console) -> None:
     lines = [line for section in table.sections for line in section.lines]
-    names = max(len("method"), *(len(_name(line)) for line in lines))
+    names = max(len(table.headings[0]), *(len(_name(line)) for line in lines))
     # Numbers are never cut. In a narrow terminal they lose their spaces, and then names wrap.
     for plus_minus in (" ± ", "±"):
         widths = [
@@ -72,7 +74,7 @@ def print_table(table: Table, console: Console) -> None:
             padding=(0, 0, 0, 1 if position == 0 else 2),
             width=names + numbers,
         )
-        grid.add_column("method", width=names, overflow="fold")
+        grid.add_column(table.headings[0], width=names, overflow="fold")
         for heading, width in zip(table.headings[1:], widths, strict=True):
             grid.add_column(Text(heading), justify="right", width=width, no_wrap=True)
         for line in section.lines:
@@ -81,8 +83,8 @@ def print_table(table: Table, console: Console) -> None:
                 for e in line.entries
             )
             grid.add_row(Text(_name(line)), *entries, style="dim" if line.mark else "")
-        if position:
-            console.print(Text(f"\n{section.title}", "cyan"), soft_wrap=True)
+        if position or section.title != CLEAN:
+            console.print(Text("\n" * bool(position) + section.title, "cyan"), soft_wrap=True)
         drawn = console.render(grid, console.options.update_width(names + numbers))
         console.print(Segments(drawn), crop=False)
     console.print(Text("\n".join(["", *table.notes, ""]), "dim"), soft_wrap=not console.is_terminal)
@@ -93,7 +95,7 @@ def _markdown_text(text: str) -> str:
 
 
 def markdown(table: Table) -> str:
-    rows = [["attack", *map(_markdown_text, table.headings)]]
+    rows = [[table.section_heading, *map(_markdown_text, table.headings)]]
     rows.append([":--", ":--", *["--:"] * (len(table.headings) - 1)])
     for section in table.sections:
         for position, line in enumerate(section.lines):
@@ -145,7 +147,7 @@ def _spreadsheet_value(value: Any) -> Any:
 
 def csv_text(rows: Sequence[dict[str, Any]]) -> str:
     text = io.StringIO()
-    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    lines = [list(rows[0] if rows else COLUMNS), *(list(row.values()) for row in rows)]
     csv.writer(text, lineterminator="\n").writerows(map(_spreadsheet_value, line) for line in lines)
     return text.getvalue().removesuffix("\n")
 

@@ -4,77 +4,40 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 import torch
 
 from gtbench.experiment.request import CLEAN
-from gtbench.experiment.results import Row, methods_by_caveat
-from gtbench.plugin.method import CAVEATS
+from gtbench.experiment.results import Row
 from gtbench.plugin.metric import CountMetric, GapMetric, Metric
+from gtbench.plugin.randomness import fixed_arithmetic
 from gtbench.plugin.spec import Spec
+from gtbench.report.envelope import envelope_table, envelopes
+from gtbench.report.groups import attack_title, grouped, mark_of, mean_of, sign_notes, signed_name
 from gtbench.report.intervals import LEVEL, Bootstrap, noise_floor
+from gtbench.report.layout import MISSING, Entry, Line, Section, Table
 
 DEFAULT_COLUMNS = ("accuracy", "accuracy_drop", "balanced_accuracy", "auroc", "sp_gap", "eo_gap")
 DEFAULT_COMPARED = ("accuracy", "sp_gap", "eo_gap")
 SCALE_METHOD = "majority"
-MISSING = "–"
 _NEAR_ZERO = "°"
-_SIGNS = dict(zip(CAVEATS, "†‡", strict=True))
-
-
-@dataclass
-class Entry:
-    text: str
-    best: bool = False
-
-
-@dataclass
-class Line:
-    method: str
-    mark: str
-    """Collapsed, failed or skipped, if so."""
-    entries: list[Entry]
-
-
-@dataclass
-class Section:
-    title: str
-    lines: list[Line]
-
-
-@dataclass
-class Table:
-    title: str
-    headings: list[str]
-    sections: list[Section] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-def _grouped(rows: Iterable[Row], column: str) -> dict[str, list[Row]]:
-    groups: dict[str, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(getattr(row, column), []).append(row)
-    return groups
 
 
 def build_tables(
-    rows: Sequence[Row],
-    metrics: Sequence[Spec[Metric]],
-    chosen_by_user: bool,
-    rules: Mapping[str, str],
-    attack_titles: Mapping[str, str],
+    rows: Sequence[Row], metrics: Sequence[Spec[Metric]], chosen_by_user: bool
 ) -> list[Table]:
     """By default a table has the usual metrics, as far as they apply to its dataset."""
     tables = []
-    for dataset, own in _grouped(rows, "dataset").items():
+    for own in grouped(rows, "dataset").values():
         shown = {spec.label: spec.cls(spec.params) for spec in metrics}
         if not chosen_by_user:
             applicable = {m for row in own for m in {*row.scores, *row.missing} - row.inapplicable}
             shown = {name: shown[name] for name in DEFAULT_COLUMNS if name in applicable}
         compared = [name for name in shown if chosen_by_user or name in DEFAULT_COMPARED]
-        tables.append(_TableBuilder(shown, compared).build(own, rules[dataset], attack_titles))
+        with fixed_arithmetic():
+            tables.append(_TableBuilder(shown, compared).build(own))
+        tables += filter(None, (envelope_table(envelope, shown) for envelope in envelopes(own)))
     return tables
 
 
@@ -84,16 +47,16 @@ class _TableBuilder:
         self._compared = compared
         self._differences: list[str] = []
 
-    def build(self, rows: list[Row], rule: str, attack_titles: Mapping[str, str]) -> Table:
+    def build(self, rows: list[Row]) -> Table:
         sections = [
-            Section(attack_titles.get(attack, attack), self._lines(attack, _grouped(own, "method")))
-            for attack, own in _grouped(rows, "attack").items()
+            Section(attack_title(own), self._lines(attack, grouped(own, "method")))
+            for attack, own in grouped(rows, "attack").items()
         ]
         seeds = len({row.seed for row in rows})
         spread = f"mean ± s.d. over {seeds} seeds" if seeds > 1 else "one seed"
         title = f"{rows[0].dataset}: test nodes, percent, {spread}"
         headings = ["method", *map(self._title, self._metrics)]
-        return Table(title, headings, sections, self._notes(rows, sections, rule))
+        return Table(title, headings, sections, self._notes(rows, sections))
 
     def _title(self, name: str) -> str:
         metric = self._metrics[name]
@@ -102,15 +65,15 @@ class _TableBuilder:
     def _lines(self, attack: str, methods: dict[str, list[Row]]) -> list[Line]:
         lines = {
             method: Line(
-                method + "".join(_SIGNS.get(caveat, "*") for caveat in methods_by_caveat(rows)),
-                _mark(rows),
+                signed_name(rows),
+                mark_of(rows),
                 [self._entry(name, rows) for name in self._metrics],
             )
             for method, rows in methods.items()
         }
         ranked = {m: rows for m, rows in methods.items() if not lines[m].mark}
         for column, (name, metric) in enumerate(self._metrics.items()):
-            means = {m: _mean(name, rows) for m, rows in ranked.items() if name in rows[0].scores}
+            means = {m: v for m, rows in ranked.items() if (v := mean_of(name, rows)) is not None}
             if len(means) > 1 and metric.higher_is_better is not None:
                 best = (max if metric.higher_is_better else min)(means.values())
                 for method, mean in means.items():
@@ -166,10 +129,10 @@ class _TableBuilder:
                     f"  {method} − {baseline}, {attack}: {', '.join(differences)}"
                 )
 
-    def _notes(self, rows: list[Row], sections: list[Section], rule: str) -> list[str]:
+    def _notes(self, rows: list[Row], sections: list[Section]) -> list[str]:
         lines = [line for section in sections for line in section.lines]
-        notes = [f"Checkpoints chosen on validation nodes by {rule}."]
-        notes += [f"{_SIGNS.get(caveat, '*')} This {caveat}." for caveat in methods_by_caveat(rows)]
+        notes = [*_rule_notes(rows), *_tuning_notes(rows)]
+        notes += sign_notes(rows)
         if any("collapsed" in line.mark for line in lines):
             notes.append("collapsed: nearly constant predictions, which are never ranked.")
         scored = next((r for r in rows if r.attack == CLEAN and r.predictions is not None), None)
@@ -189,18 +152,24 @@ class _TableBuilder:
         return notes + self._differences
 
 
-def _mean(name: str, rows: list[Row]) -> float:
-    return statistics.fmean(row.scores[name] for row in rows if name in row.scores)
+def _rule_notes(rows: list[Row]) -> list[str]:
+    rules = grouped(rows, "select")
+    return [
+        f"Checkpoints chosen on validation nodes by {rule}"
+        + (f", for {', '.join(grouped(own, 'method'))}." if len(rules) > 1 else ".")
+        for rule, own in rules.items()
+    ]
 
 
-def _mark(rows: list[Row]) -> str:
-    counts = {
-        "skipped": sum(row.status == "skipped" for row in rows),
-        "failed": sum(row.status == "failed" for row in rows),
-        "collapsed": sum(row.collapsed for row in rows),
-    }
-    return ", ".join(
-        word if count == len(rows) else f"{word} {count}/{len(rows)}"
-        for word, count in counts.items()
-        if count
-    )
+def _tuning_notes(rows: list[Row]) -> list[str]:
+    budgets: dict[str, set[int]] = {}
+    for row in rows:
+        if row.tuned and row.tuned.trials:
+            budgets.setdefault(row.method, set()).add(row.tuned.trials)
+    if not budgets:
+        return []
+    spent = (f"{m} {'/'.join(map(str, sorted(trials)))}" for m, trials in budgets.items())
+    unequal = " The budgets are not equal." if len(set().union(*budgets.values()) - {1}) > 1 else ""
+    others = [m for m in grouped(rows, "method") if m not in budgets and m != SCALE_METHOD]
+    untuned = f" Not tuned: {', '.join(others)}." if others else ""
+    return [f"Tuning trials: {', '.join(spent)}.{unequal}{untuned}"]

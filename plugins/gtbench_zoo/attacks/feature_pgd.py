@@ -11,6 +11,7 @@ from gtbench_zoo.attacks.projection import best_draw, project, step_size
 from gtbench_zoo.attacks.shares import share_of
 
 _TRAVEL = 2.5  # all steps together, in radii
+_FIRST_STEP = 0.3  # of the best flips' chances
 
 Harm = Callable[[Tensor], Tensor]
 
@@ -76,7 +77,7 @@ class FeaturePGD(gtbench.AdaptiveAttack):
         chances, size = torch.zeros_like(flips), 0.0
         for step in range(1, self.params.steps + 1):
             gains = _with_gradient(harm, chances * flips)[1].mul_(flips)
-            size = size or step_size(gains.flatten(), budget.entries, 1.0)
+            size = size or step_size(gains.flatten(), budget.entries, _FIRST_STEP)
             chances = project(chances.add_(gains, alpha=size / step**0.5), budget.entries)
         places = chances.flatten().nonzero()[:, 0]
 

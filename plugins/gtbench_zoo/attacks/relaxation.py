@@ -19,7 +19,7 @@ class GradientAttack(gtbench.AdaptiveAttack, FlipsEdges):
     class Params(gtbench.AdaptiveAttack.Params, FlipsEdges.Params):
         objective: Objective = objective_param()
         steps: int = param(100, "gradient steps", min=1, max=100_000)
-        step: float = param(1.0, "how far the first step moves the best pairs", above=0)
+        step: float = param(0.3, "how far the first step moves the best pairs", above=0)
 
     reads_test_labels = True
 

@@ -15,6 +15,8 @@ class Majority(gtbench.Method):
 
     @dataclass(frozen=True)
     class Params(gtbench.Method.Params):
+        lr: float = gtbench.param(0.01, "not used", choices=[0.01])
+        weight_decay: float = gtbench.param(0.0, "not used", choices=[0])
         epochs: int = gtbench.param(1)
 
     ignores_edges = ignores_features = True

@@ -16,6 +16,21 @@ _DEGREE_OFFSET = 1e-3
 _SHRINK = {"eigenvectors": shrink_by_eigenvectors, "products": shrink_by_products}
 
 
+@dataclass(frozen=True)
+class AuthorsParams(gtbench.Method.Params):
+    lr: float = param(5e-4, search=(5e-4, 1e-2), log=True)
+    epochs: int = param(1000)
+    hidden: int = param(16, "hidden width", min=1, max=65_536)
+    dropout: float = param(0.5, "between layers", min=0, below=1)
+    alpha: float = param(5e-4, "weight of sparsity", min=0, search=(1e-4, 0.3), log=True)
+    beta: float = param(1.5, "weight of low rank", min=0, choices=[0, 0.5, 1.5, 2.5, 5])
+    gamma: float = param(1.0, "weight of the GCN's loss", min=0, choices=[1, 1.5, 2])
+    smoothness: float = param(1e-3, "the paper's lambda", min=0, search=(1e-5, 1e-2), log=True)
+    structure_lr: float = param(0.01, "step size of the structure", above=0)
+    inner_steps: int = param(2, "steps of the GCN in an epoch", min=1)
+    symmetric: bool = param(False, "the GCN sees the structure made symmetric")
+
+
 class ProGNN(gtbench.Method):
     """Learns a sparse, low-rank, smooth structure together with a GCN (Jin et al., 2020).
 
@@ -27,18 +42,7 @@ class ProGNN(gtbench.Method):
     name = "pro-gnn"
 
     @dataclass(frozen=True)
-    class Params(gtbench.Method.Params):
-        lr: float = param(5e-4, search=(5e-4, 1e-2), log=True)
-        epochs: int = param(1000)
-        hidden: int = param(16, "hidden width", min=1, max=65_536)
-        dropout: float = param(0.5, "between layers", min=0, below=1)
-        alpha: float = param(5e-4, "weight of sparsity", min=0, search=(1e-4, 0.3), log=True)
-        beta: float = param(1.5, "weight of low rank", min=0, choices=[0, 0.5, 1.5, 2.5, 5])
-        gamma: float = param(1.0, "weight of the GCN's loss", min=0, choices=[1, 1.5, 2])
-        smoothness: float = param(1e-3, "the paper's lambda", min=0, search=(1e-5, 1e-2), log=True)
-        structure_lr: float = param(0.01, "step size of the structure", above=0)
-        inner_steps: int = param(2, "steps of the GCN in an epoch", min=1)
-        symmetric: bool = param(False, "the GCN sees the structure made symmetric")
+    class Params(AuthorsParams):
         shrink_by: Literal["eigenvectors", "products"] = param(
             "eigenvectors", "how singular values are lowered"
         )

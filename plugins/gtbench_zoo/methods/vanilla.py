@@ -21,6 +21,10 @@ class Vanilla(gtbench.BackboneMethod):
             choices=[0, 0.5, 0.8],
         )
 
+    @classmethod
+    def unused_on(cls, graph: gtbench.Graph) -> set[str]:
+        return {"word_dropout"} if graph.features.sparse is None else set()
+
     def loss(self) -> Tensor:
         words, p = self.graph.features.sparse, self.params.word_dropout
         if words is None or p == 0:

@@ -1,0 +1,118 @@
+"""Running a plan for the command line, and saying what there is to do or was done."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+from gtbench.cli.output import print_counts, print_rows, say
+from gtbench.experiment.execute import execute
+from gtbench.experiment.executors import Executor
+from gtbench.experiment.plan import Cell, Plan
+from gtbench.experiment.request import Request
+from gtbench.experiment.results import collect
+from gtbench.plugin.method import Method
+from gtbench.plugin.spec import Spec, resolve
+from gtbench.report.envelope import FLOOR_METHOD
+from gtbench.report.tables import SCALE_METHOD
+from gtbench.store.records import Store
+
+if TYPE_CHECKING:
+    from gtbench.experiment.tuning.tuner import Tuner
+
+
+def for_scale(request: Request) -> list[Spec[Method]]:
+    """What tables show besides the methods asked for: an MLP too, if an attack has two budgets.
+
+    They are run also for csv and json, which leave them out: a table later then trains nothing.
+    """
+    has_curve = len({attack.cls for attack in request.attacks}) < len(request.attacks)
+    names = [*[FLOOR_METHOD] * has_curve, SCALE_METHOD]
+    specs = [resolve(name, Method, request.registry) for name in names]
+    return [spec for spec in specs if all(spec.cls is not its.cls for its in request.methods)]
+
+
+@contextmanager
+def resumable(store: Store) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(f"Interrupted. Finished work is in {store.folder}; the same command resumes.")
+        raise
+
+
+def run_and_print(plan: Plan, request: Request, executor: Executor, format: str) -> None:
+    """Exits with status 1 if anything failed."""
+    started, store = time.perf_counter(), plan.store
+    work = execute(plan, executor, show_progress=True)
+    rows, asked = collect(plan, work), {method.label for method in request.methods}
+    if request.shard and format not in ("csv", "json"):
+        say("When every shard is done, the same command without --shard prints the tables.")
+        format = "none"
+    print_rows(rows, request.metrics, request.metrics_chosen, format, asked)
+    runs = {cell.run.key for cell in plan.cells if cell.run and cell.method.label in asked}
+    failed = len(runs & work.trained & work.failures.keys())
+    say(
+        f"Runs: {len(runs & work.trained) - failed} trained, {len(runs - work.trained)} cached"
+        f"{f', {failed} failed or skipped' if failed else ''} "
+        f"({request.placement}, {time.perf_counter() - started:.1f} s, store {store.folder})."
+    )
+    if any(row.status == "failed" for row in rows):
+        if work.failures or any(attack.failure for attack in plan.attacks):
+            say(
+                f"Tracebacks are in {store.folder / 'failures'}. The same command tries them again."
+            )
+        raise typer.Exit(1)
+
+
+def list_runs(plan: Plan) -> None:
+    counts: dict[tuple[str, ...], Counter[str]] = {}
+    for cell in plan.cells:
+        labels = (cell.data.spec.label, cell.method.label)
+        counts.setdefault(labels, Counter())[_state(cell, plan.store)] += 1
+    print_counts(("dataset", "method"), ("to train", "to attack", "cached", "skipped"), counts)
+    drawn = Counter(f"{a.spec.label} on {a.data.spec.label}" for a in plan.attacks if a.outstanding)
+    for label, count in drawn.items():
+        say(f"To draw first: {label}, for {count} seed{'s' * (count > 1)}.")
+    for reason in dict.fromkeys(filter(None, map(_obstacle, plan.cells))):
+        say(reason)
+
+
+def _obstacle(cell: Cell) -> str | None:
+    if cell.obstacle is None:
+        return None
+    what = cell.planned.spec if cell.planned and cell.planned.failure else cell.method
+    return f"Skipped: {what.label} on {cell.data.spec.label}: {cell.obstacle.message.rstrip('.')}."
+
+
+def _state(cell: Cell, store: Store) -> str:
+    if cell.obstacle:
+        return "skipped"
+    if cell.attack and cell.attack.params.mode == "evasion":
+        return (
+            "cached"
+            if cell.evasion_key and store.get("evasions", cell.evasion_key)
+            else "to attack"
+        )
+    return "cached" if cell.run and store.get("runs", cell.run.key) else "to train"
+
+
+def list_trials(tuner: Tuner) -> None:
+    counts: dict[tuple[str, ...], Counter[str]] = {}
+    for study in tuner.studies:
+        left = 0 if study.obstacle else study.most_trials - tuner.cached[study]
+        searched = ", ".join(study.space) or "nothing"
+        labels = (study.label, f"skipped: {study.obstacle.message}" if study.obstacle else searched)
+        counts[labels] = Counter({"trials to run, at most": left, "cached": tuner.cached[study]})
+    print_counts(("study", "searches"), ("trials to run, at most", "cached"), counts)
+
+
+def say_trials(tuner: Tuner) -> None:
+    cached = sum(tuner.cached[study] for study in tuner.summaries)
+    total = sum(len(summary.trials) for summary in tuner.summaries.values())
+    say(f"Trials: {total - cached} run, {cached} cached ({tuner.seconds:.1f} s).")

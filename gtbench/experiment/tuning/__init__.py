@@ -1,0 +1,1 @@
+"""Optuna studies on validation nodes: one for each dataset, method and poisoning."""

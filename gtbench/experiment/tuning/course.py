@@ -1,0 +1,135 @@
+"""The course of one study: two batches in flight, and every result told in order.
+
+A batch is asked for exactly when the one two before it has been told. What the sampler knows thus
+depends on trial numbers alone, never on workers, timing or interruptions.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass, field
+
+from gtbench.engine.job import Job, Outcome, Task, Training
+from gtbench.errors import RequestError
+from gtbench.experiment.executors import Executor, Group
+from gtbench.experiment.tuning.search import Search
+from gtbench.experiment.tuning.storage import Storage
+from gtbench.experiment.tuning.study import Study
+from gtbench.experiment.tuning.trial import TrialRecord
+
+_BATCHES_IN_FLIGHT = 2
+
+
+@dataclass(eq=False)
+class _Running:
+    record: TrialRecord
+    batch: list[_Running]
+    outcomes: dict[Job, Outcome | None] = field(default_factory=dict)
+
+    @property
+    def waits(self) -> bool:
+        return None in self.outcomes.values()
+
+
+def reusable_trials(study: Study, storage: Storage) -> list[TrialRecord]:
+    """The stored trials within the budget. If all of them failed, they are tried again."""
+    stored = [] if study.obstacle else storage.read(study.name)[: study.most_trials]
+    within = [t for t in stored if t.number == 0 or t.elapsed <= study.options.timeout]
+    return within if any(trial.state == "complete" for trial in within) else []
+
+
+class Course:
+    def __init__(self, study: Study, storage: Storage, executor: Executor) -> None:
+        self.study, self._storage, self._executor = study, storage, executor
+        self.search = Search(study.space, study.options.sampler, study.directions)
+        self.told: list[TrialRecord] = []
+        self.stored = reusable_trials(study, storage)
+        self.jobs: dict[Task, _Running] = {}
+        self._asked: list[TrialRecord] = []
+        self._most = study.most_trials
+        self._origin = time.time()
+
+    @property
+    def elapsed(self) -> float:
+        return time.time() - self._origin
+
+    def start(self) -> None:
+        study = self.study
+        self._origin = time.time() - (self.stored[-1].elapsed if self.stored else 0)
+        if len(self.stored) < self._most:
+            about = {"label": study.label, "objectives": list(map(str, study.objectives))}
+            self._storage.open(study.name, study.directions, about)
+        for _ in range(_BATCHES_IN_FLIGHT):
+            self._ask_batch()
+        self._tell_what_has_ended()
+
+    def receive(self, job: Task, outcome: Outcome) -> None:
+        running = self.jobs.pop(job)
+        assert isinstance(job, Job)
+        running.outcomes[job] = outcome
+        if outcome.failure and outcome.failure.timed_out:
+            self._most = min(self._most, running.record.number)
+        elif not running.waits:
+            survived = isinstance(outcome.training, Training) and outcome.training.outputs
+            if not survived or len(running.outcomes) == len(self.study.seeds):
+                results = [(job, each) for job, each in running.outcomes.items() if each]
+                if not any(each.failure and each.failure.timed_out for _, each in results):
+                    self.study.settle(running.record, results)
+                    running.record.elapsed = self.elapsed
+        if not any(each.waits for each in running.batch):
+            self._submit_other_seeds(running.batch)
+        self._tell_what_has_ended()
+
+    def _ask_batch(self) -> None:
+        first, batch = len(self._asked), list[_Running]()
+        for number in range(first, min(first + self.study.options.batch, self._most)):
+            if number < len(self.stored):
+                self.search.ask(number, self.stored[number].settings)
+                self._asked.append(self.stored[number])
+                continue
+            settings = self.search.ask(number, None if number else self.study.defaults())
+            self._asked.append(TrialRecord(number, settings))
+            batch.append(_Running(self._asked[-1], batch))
+        self._submit(batch, self.study.seeds[:1], self.search.hurdles() if batch else {})
+
+    def _submit_other_seeds(self, batch: list[_Running]) -> None:
+        """Only the first seed meets hurdles, so a pruned trial costs no more than that."""
+        survivors = [
+            each
+            for each in batch
+            if each.record.state == "running"
+            and each.record.number < self._most
+            and len(each.outcomes) == 1
+        ]
+        self._submit(survivors, self.study.seeds[1:], {})
+
+    def _submit(self, trials: list[_Running], seeds: list[int], hurdles: dict[int, float]) -> None:
+        study, jobs = self.study, list[Task]()
+        for running in trials:
+            record = running.record
+            deadline = self._origin + study.options.timeout if record.number else math.inf
+            try:
+                for job in [study.job(record, seed, hurdles, deadline) for seed in seeds]:
+                    running.outcomes[job], self.jobs[job] = None, running
+                    jobs.append(job)
+            except RequestError as error:
+                record.state, record.error, record.elapsed = "failed", str(error), self.elapsed
+        if jobs:
+            self._executor.submit(Group(study.label, study.data.for_methods, jobs))
+
+    def _tell_what_has_ended(self) -> None:
+        while len(self.told) < min(len(self._asked), self._most):
+            record = self._asked[len(self.told)]
+            if record.state == "running":
+                return
+            frozen = self.search.tell(record)
+            if record.number >= len(self.stored):
+                record.elapsed = max(record.elapsed, self.told[-1].elapsed if self.told else 0)
+                self._storage.add(self.study.name, frozen, record)
+            self.told.append(record)
+            in_time = self.elapsed < self.study.options.timeout
+            if len(self.told) % self.study.options.batch == 0 and (
+                in_time or len(self._asked) < len(self.stored)
+            ):
+                self._ask_batch()

@@ -1,0 +1,112 @@
+"""The values that a study tries: what the method declares, as a suite narrows or widens it."""
+
+from __future__ import annotations
+
+import math
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gtbench.errors import RequestError, suggest
+from gtbench.plugin.method import Method
+from gtbench.plugin.params import Parameter, find_parameter, parameters
+from gtbench.plugin.spec import Spec
+
+_FORMS = "a list of values, or a range such as {low = 0.1, high = 1, log = true}"
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    log: bool
+    whole: bool
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, int | float) and self.low <= value <= self.high
+
+    def points(self) -> list[float]:
+        """Its ends and its middle, for a grid."""
+        middle = math.sqrt(self.low * self.high) if self.log else (self.low + self.high) / 2
+        return list(dict.fromkeys([self.low, round(middle) if self.whole else middle, self.high]))
+
+
+Space = dict[str, Range | list[Any]]
+
+
+def spaces_for(methods: Sequence[Spec[Method]], given: Mapping[str, Any]) -> dict[str, Space]:
+    """`given` holds changes by a method's label or its bare name."""
+    names = {name for method in methods for name in (method.label, method.label.partition(":")[0])}
+    if not isinstance(given, Mapping) or not all(isinstance(v, Mapping) for v in given.values()):
+        raise RequestError("space must give, for a method's name, a table of its parameters.")
+    if unknown := sorted(map(str, given.keys() - names)):
+        advice = suggest(unknown[0], names)
+        raise RequestError(f"The space is for '{unknown[0]}', which is not being tuned. {advice}")
+    return {
+        method.label: space_of(
+            method, {**given.get(method.label.partition(":")[0], {}), **given.get(method.label, {})}
+        )
+        for method in methods
+    }
+
+
+def space_of(method: Spec[Method], changes: Mapping[str, Any] | None = None) -> Space:
+    declared = parameters(method.cls.Params)
+    wanted: dict[str, Any] = {
+        name: list(parameter.choices) if parameter.choices else parameter.search
+        for name, parameter in declared.items()
+        if parameter.search or len(parameter.choices or ()) > 1
+    }
+    try:
+        for key, values in (changes or {}).items():
+            wanted[find_parameter(method.cls.Params, key).name] = values
+        return {
+            name: _checked(declared[name], values)
+            for name, values in wanted.items()
+            if name not in method.fixed
+        }
+    except ValueError as error:
+        stop = "" if str(error).endswith((".", "?")) else "."
+        raise RequestError(f"The search space of {method.label}: {error}{stop}") from error
+
+
+def _checked(parameter: Parameter, values: Any) -> Range | list[Any]:
+    name = parameter.name
+    if isinstance(values, list):
+        if not values:
+            raise ValueError(f"the list for {name} is empty")
+        converted = [parameter.convert(value) for value in values]
+        return [value for place, value in enumerate(converted) if value not in converted[:place]]
+    if isinstance(values, tuple) and len(values) == 2:
+        values = {"low": values[0], "high": values[1]}
+    if not (isinstance(values, Mapping) and values.keys() - {"log"} == {"low", "high"}):
+        raise ValueError(f"{name} must be {_FORMS}")
+    low, high = parameter.convert(values["low"]), parameter.convert(values["high"])
+    if not all(type(end) in (int, float) and math.isfinite(end) for end in (low, high)):
+        raise ValueError(f"{name} cannot have a range from {low} to {high}; give a list")
+    if low >= high:
+        raise ValueError(f"the range of {name} is empty: low is {low:g} and high {high:g}")
+    log = values.get("log", parameter.log and low > 0)
+    if not isinstance(log, bool) or (log and low <= 0):
+        raise ValueError(f"log must be true or false for {name}, and true needs a low above 0")
+    return Range(low, high, log, float not in (parameter.type, *typing.get_args(parameter.type)))
+
+
+def grid_size(space: Space) -> int:
+    return math.prod(len(_points(values)) for values in space.values())
+
+
+def grid_point(space: Space, position: int) -> dict[str, Any]:
+    """Points come in a scattered order, so that a budget short of the grid still spreads out."""
+    size = grid_size(space)
+    stride = next(s for s in range(size * 618 // 1000 + 1, 2 * size + 1) if math.gcd(s, size) == 1)
+    index, point = position * stride % size, {}
+    for name, values in space.items():
+        index, place = divmod(index, len(_points(values)))
+        point[name] = _points(values)[place]
+    return point
+
+
+def _points(values: Range | list[Any]) -> list[Any]:
+    return values.points() if isinstance(values, Range) else values

@@ -1,0 +1,120 @@
+"""What a study found. It is kept in the store, where `run --tuned` and reports read it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from gtbench.errors import RequestError
+from gtbench.experiment.data import Data
+from gtbench.experiment.request import CLEAN, Request, Tuned
+from gtbench.experiment.tuning.space import space_of
+from gtbench.experiment.tuning.trial import TrialRecord
+from gtbench.files import digest
+from gtbench.plugin.attack import Attack
+from gtbench.plugin.method import Method
+from gtbench.plugin.spec import Spec
+from gtbench.store.records import Record, Store
+
+
+@dataclass(frozen=True)
+class Summary:
+    dataset: str
+    method: str
+    poisoning: str
+    name: str
+    """The study's name in Optuna."""
+    family: str
+    objectives: list[str]
+    directions: list[str]
+    fixed: dict[str, Any]
+    trials: list[TrialRecord]
+    front: list[int]
+    importance: dict[str, float]
+
+    @property
+    def label(self) -> str:
+        under = "" if self.poisoning == CLEAN else f" under {self.poisoning}"
+        return f"{self.method} on {self.dataset}{under}"
+
+    @property
+    def winner(self) -> TrialRecord | None:
+        """Of several objectives' front, the best by the selection rule. Ties go to the first."""
+        front = [self.trials[number] for number in self.front if self.trials[number].eligible]
+        single = len(self.objectives) == 1
+        return max(front, key=lambda trial: 0 if single else trial.score or 0, default=None)
+
+    @property
+    def seconds(self) -> float:
+        return sum(trial.seconds for trial in self.trials)
+
+    def counts(self) -> Counter[str]:
+        return Counter("collapsed" if trial.collapsed else trial.state for trial in self.trials)
+
+    def tuned(self) -> Tuned:
+        if self.winner is not None:
+            settings = self.fixed | self.winner.settings
+            return Tuned(settings, len(self.trials), self.seconds, self.family)
+        outcomes = ", ".join(f"{count} {state}" for state, count in self.counts().items())
+        error = next((f" ({trial.error.rstrip('.')})" for trial in self.trials if trial.error), "")
+        why = f"of {len(self.trials)} trials, {outcomes}{error}"
+        skipped = set(self.counts()) == {"skipped"}
+        return Tuned(None, len(self.trials), self.seconds, self.family, why, skipped)
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(replace(self, trials=[replace(t, progress={}) for t in self.trials]))
+
+    @staticmethod
+    def of(record: Record) -> Summary:
+        fields = record.meta["study"]
+        return Summary(**fields | {"trials": [TrialRecord(**t) for t in fields["trials"]]})
+
+
+def lookup_key(data: Data, method: Spec[Method], poisoning: Spec[Attack] | None) -> str:
+    """What a request and a study must share for the winner to apply."""
+    fixed = {name: method.settings[name] for name in method.fixed - {"epochs"}}
+    attack = poisoning and [poisoning.identity, poisoning.settings]
+    return digest(data.key, method.identity, fixed, data.rule.identity, attack)
+
+
+def poisonings_of(request: Request) -> list[Spec[Attack] | None]:
+    return [None, *(attack for attack in request.attacks if attack.params.mode == "poisoning")]
+
+
+def stored_winners(
+    request: Request, datasets: list[Data], store: Store
+) -> Mapping[tuple[str, str, str], Tuned]:
+    """The winners of the studies last worked on. Raises RequestError if one is missing."""
+    winners = dict(request.tuned)
+    for data in datasets:
+        on_gpu = request.device.type == "cuda"
+        for method in (m for m in request.methods if not m.cls.needs.unmet_by(data.graph, on_gpu)):
+            for poisoning in poisonings_of(request):
+                which = (data.spec.label, method.label, poisoning.label if poisoning else CLEAN)
+                prefix = lookup_key(data.for_tuning, method, poisoning)
+                if records := list(store.all("studies", prefix)):
+                    winners[which] = Summary.of(max(records, key=_preference(method))).tuned()
+                elif which not in winners and space_of(method):
+                    attack = f" -a {poisoning.label}" if poisoning else ""
+                    raise RequestError(
+                        f"{store.folder} holds no study of {method.label} with this data, code "
+                        f"and selection rule. Run: gtbench tune -d {which[0]} -m {which[1]}{attack}"
+                    )
+    return winners
+
+
+def _preference(method: Spec[Method]) -> Any:
+    epochs = method.params.epochs if "epochs" in method.fixed else None
+    return lambda record: (
+        record.meta["study"]["fixed"].get("epochs") == epochs,
+        record.meta["created"],
+    )
+
+
+def stored_summaries(store: Store) -> list[Summary]:
+    """Each study as it was last worked on."""
+    records = sorted(store.all("studies"), key=lambda record: record.meta["created"])
+    latest = {summary.name: summary for summary in map(Summary.of, records)}
+    return sorted(latest.values(), key=lambda s: (s.dataset, s.method, s.poisoning != CLEAN))

@@ -1,0 +1,154 @@
+"""From a request to its studies, and from those to their winners."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from gtbench.engine.job import Failure
+from gtbench.experiment.attacking import PlannedAttack, draw_outstanding
+from gtbench.experiment.data import Data, load_all
+from gtbench.experiment.executors import Executor
+from gtbench.experiment.plan import Plan
+from gtbench.experiment.request import CLEAN, Request, Tuned
+from gtbench.experiment.suite import check_export, export_winners
+from gtbench.experiment.tuning.course import Course, reusable_trials
+from gtbench.experiment.tuning.objective import objectives_for
+from gtbench.experiment.tuning.options import Options
+from gtbench.experiment.tuning.progress import TrialsBar
+from gtbench.experiment.tuning.search import quiet_optuna
+from gtbench.experiment.tuning.storage import Storage
+from gtbench.experiment.tuning.study import Study
+from gtbench.experiment.tuning.summary import Summary, lookup_key, poisonings_of
+from gtbench.files import digest
+from gtbench.plugin.attack import Attack
+from gtbench.plugin.method import Method
+from gtbench.plugin.spec import Spec
+from gtbench.store.records import Store
+
+
+class Tuner:
+    """Making one checks the request and the storage. It trains nothing."""
+
+    def __init__(
+        self, request: Request, options: Options, store: Store, export: Path | None
+    ) -> None:
+        if export is not None:
+            check_export(export, request)
+        self._export, self.seconds = export, 0.0
+        self.request, self._options, self._store = request, options, store
+        self._storage = Storage(store, options.storage)
+        self._attacks: dict[tuple[Data, str, int], PlannedAttack] = {}
+        self.datasets = load_all(request)
+        self._units = request.share_of(product(self.datasets, request.methods))
+        self.studies = [
+            self._study(data.for_tuning, method, poisoning)
+            for data, method in self._units
+            for poisoning in poisonings_of(request)
+        ]
+        with quiet_optuna():
+            self.cached = {
+                study: len(reusable_trials(study, self._storage)) for study in self.studies
+            }
+        self.summaries: dict[Study, Summary] = {}
+
+    def _study(self, data: Data, method: Spec[Method], poisoning: Spec[Attack] | None) -> Study:
+        request, options = self.request, self._options
+        evasions = [attack for attack in request.attacks if attack.params.mode == "evasion"]
+        objectives = objectives_for(
+            options.objectives, data, request.registry, bool(request.attacks)
+        )
+        study = Study(data, method, poisoning, objectives, options, request.device)
+        if reason := method.cls.needs.unmet_by(data.graph, request.device.type == "cuda"):
+            study.obstacle = Failure(reason, skipped=True)
+            return study
+        needs_evasions = any(objective.attacked.terms for objective in objectives)
+        attacks = [poisoning] if poisoning else evasions * needs_evasions
+        for seed, attack in product(study.seeds, attacks):
+            which = (data, attack.label, seed)
+            if which not in self._attacks:
+                self._attacks[which] = PlannedAttack(
+                    attack, data, seed, self._store, request.device
+                )
+            study.attacks.setdefault(seed, []).append(self._attacks[which])
+        _note_failed_attacks(study)
+        return study
+
+    def run(self, executor: Executor, show_progress: bool) -> None:
+        started = time.perf_counter()
+        draw_outstanding(list(self._attacks.values()), self._store, executor, show_progress)
+        for study in self.studies:
+            _note_failed_attacks(study)
+        self._store.check_writable()
+        with quiet_optuna():
+            courses = [Course(s, self._storage, executor) for s in self.studies if not s.obstacle]
+            # Under a time limit, each study has the machine to itself.
+            rounds = [[c] for c in courses] if self._options.timeout < math.inf else [courses]
+            with TrialsBar(courses, show_progress) as bar:
+                for together in rounds:
+                    self._run_together(together, executor, bar)
+        self.seconds = time.perf_counter() - started
+        if self._export is not None:
+            export_winners(self._export, self.request, self.winners())
+
+    def _run_together(self, courses: list[Course], executor: Executor, bar: TrialsBar) -> None:
+        for course in courses:
+            course.start()
+            self._conclude_if_over(course)
+        for job, outcome in executor.outcomes(lambda *_: bar.refresh()):
+            course = next(course for course in courses if job in course.jobs)
+            course.receive(job, outcome)
+            self._conclude_if_over(course)
+            bar.refresh(course)
+
+    def _conclude_if_over(self, course: Course) -> None:
+        if course.jobs:
+            return
+        study = course.study
+        summary = self.summaries[study] = Summary(
+            *_labels(study),
+            study.name,
+            study.family,
+            list(map(str, study.objectives)),
+            study.directions,
+            {name: study.method.settings[name] for name in sorted(study.method.fixed)},
+            course.told,
+            course.search.front(),
+            course.search.importance(),
+        )
+        prefix = lookup_key(study.data, study.method, study.poisoning)
+        key = f"{prefix}-{digest(study.name, len(course.told))[:16]}"
+        self._store.put("studies", key, {"study": summary.as_dict()})
+
+    def in_order(self) -> list[Summary]:
+        return [self.summaries[study] for study in self.studies if study in self.summaries]
+
+    def winners(self) -> dict[tuple[str, str, str], Tuned]:
+        return {
+            _labels(study): Tuned(None, why_none=failure.message, skipped=failure.skipped)
+            if (failure := study.obstacle)
+            else self.summaries[study].tuned()
+            for study in self.studies
+        }
+
+    def final_plan(self, scale: Sequence[Spec[Method]] = ()) -> Plan:
+        """The winners on fresh seeds, and beside them some methods that are not tuned."""
+        request = replace(self.request, tuned=self.winners())
+        units = {(seed, d, method.label) for seed in request.seeds for d, method in self._units}
+        return Plan(request, self._store, self.datasets, scale, units)
+
+
+def _labels(study: Study) -> tuple[str, str, str]:
+    poisoning = study.poisoning.label if study.poisoning else CLEAN
+    return study.data.spec.label, study.method.label, poisoning
+
+
+def _note_failed_attacks(study: Study) -> None:
+    for attack in (attack for attacks in study.attacks.values() for attack in attacks):
+        if attack.failure and not study.obstacle:
+            message = f"{attack.spec.label}, aimed at validation nodes: {attack.failure.message}"
+            study.obstacle = replace(attack.failure, message=message)
