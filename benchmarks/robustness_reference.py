@@ -8,7 +8,7 @@ import argparse
 import gtbench
 from gtbench_zoo.attacks.published import PublishedMetattack
 
-AUTHORS = "hidden=16,word_dropout=0,epochs=200"
+AUTHORS = "recipe=deeprobust,hidden=16,word_dropout=0,epochs=200"
 REFERENCES = {
     "gcn": (f"gcn:{AUTHORS}", 50.4),
     "gcn-jaccard": (f"gcn-jaccard:{AUTHORS}", 60.9),

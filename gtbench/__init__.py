@@ -11,6 +11,8 @@ from gtbench.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from gtbench import nn as nn
+    from gtbench.checks.api import check_plugin as check_plugin
+    from gtbench.checks.api import parametrize_with_checks as parametrize_with_checks
     from gtbench.data.download import RemoteFile as RemoteFile
     from gtbench.data.loading import load_graph as load_graph
     from gtbench.errors import RequestError as RequestError
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from gtbench.plugin.victim import Victim as Victim
 
 _EXPORTS = {
+    "checks.api": ["check_plugin", "parametrize_with_checks"],
     "data.download": ["RemoteFile"],
     "data.loading": ["load_graph"],
     "errors": ["RequestError", "Skip", "Undefined"],

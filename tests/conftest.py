@@ -18,7 +18,7 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--require-data", action="store_true", help="fail, not skip, without GTBENCH_DATA"
+        "--require-all", action="store_true", help="fail, not skip, without the data or PostgreSQL"
     )
 
 
@@ -26,7 +26,7 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs an NVIDIA GPU")
     if item.get_closest_marker("real_data") and not os.environ.get("GTBENCH_DATA"):
-        stop = pytest.fail if item.config.getoption("--require-data") else pytest.skip
+        stop = pytest.fail if item.config.getoption("--require-all") else pytest.skip
         stop("GTBENCH_DATA is not set")
 
 
@@ -49,3 +49,9 @@ def store(tmp_path):
 def run(store):
     """`gtbench.run`, short, in this process and into a new store."""
     return partial(gtbench.run, seeds=1, epochs=12, jobs=1, device="cpu", store=store)
+
+
+@pytest.fixture
+def tune(store):
+    """`gtbench.tune`, likewise."""
+    return partial(gtbench.tune, seeds=1, epochs=10, jobs=1, device="cpu", store=store)

@@ -1,8 +1,10 @@
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import optuna
 import torch
 
 import gtbench
@@ -55,6 +57,24 @@ def dense(matrix):
     return matrix.weights.new_zeros(pattern.shape).index_put(indices, matrix.weights)
 
 
+def zoo(kind):
+    """The names of the built-in plugins of a kind."""
+    entries = installed().entries[kind]
+    return [name for name, entry in entries.items() if str(entry.target).startswith("gtbench_zoo")]
+
+
+def attack_of(attack):
+    spec = resolve(attack, gtbench.Attack, installed())
+    return spec.cls(spec.params)
+
+
+def trained(method, graph, epochs=30):
+    instance = fitted(method, graph)
+    for _ in range(epochs):
+        instance.step()
+    return instance.eval()
+
+
 def method_spec(method, **defaults):
     return resolve(method, gtbench.Method, installed(), defaults)
 
@@ -94,6 +114,28 @@ def records(store, kind="runs"):
 
 def scores(frame):
     return frame.drop(columns="seconds").reset_index(drop=True)
+
+
+def trials_of(frame, study=0):
+    """Without their times."""
+    trials = frame.attrs["studies"][study]["trials"]
+    return [trial | {"seconds": 0, "elapsed": 0} for trial in trials]
+
+
+def journal_storage(store):
+    backend = optuna.storages.journal.JournalFileBackend(str(store / "studies" / "journal.log"))
+    return optuna.storages.JournalStorage(backend)
+
+
+def journal_of(store):
+    storage = journal_storage(store)
+    names = optuna.get_all_study_names(storage)
+    return [optuna.load_study(study_name=name, storage=storage) for name in names]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def gtbench_command(*arguments, cwd, **environment):

@@ -16,8 +16,7 @@ from loky.backend import get_context
 
 import gtbench
 from gtbench.experiment import worker
-from gtbench.plugin.registry import installed
-from helpers import COMMAND, SMALL, brief, gtbench_command, random_graph, records, scores
+from helpers import COMMAND, SMALL, brief, gtbench_command, random_graph, records, scores, zoo
 
 
 class Faulty(gtbench.BackboneMethod):
@@ -97,7 +96,7 @@ def test_wrong_logits_fail_and_unmet_needs_are_skipped(run):
 
 @pytest.mark.parametrize("shape", [{"edges": 0}, {"classes": 3, "groups": 3, "nodes": 90}])
 def test_every_method_copes_with_an_awkward_graph(run, shape):
-    methods = list(map(brief, installed().entries["method"]))
+    methods = list(map(brief, zoo("method")))
     frame = run(random_graph(**shape), methods, ["random-edges", "label-noise"], epochs=3)
     assert "failed" not in set(frame.status), frame.attrs["notes"]
     assert frame[frame.status == "ok"].log_loss.notna().all()

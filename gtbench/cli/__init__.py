@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gtbench.cli import catalogue, data, run, tune
+from gtbench.cli import catalogue, data, plugin, report, run, tune
 from gtbench.errors import RequestError
 from gtbench.version import __version__
 
@@ -21,9 +21,11 @@ app = typer.Typer(
 )
 app.command("run")(run.run)
 app.command("tune")(tune.tune)
+app.command("report")(report.report)
 app.command("list")(catalogue.list_)
 app.command("show")(catalogue.show)
 app.add_typer(data.app, name="data")
+app.add_typer(plugin.app, name="plugin")
 
 
 def _print_version(asked: bool) -> None:

@@ -46,12 +46,8 @@ def list_(
 def show(name: Annotated[str, typer.Argument(metavar="NAME")], plugin: Plugins = None) -> None:
     """Describe a method, attack, metric or dataset, with its parameters."""
     registry, bare = registry_with(plugin), name.partition(":")[0].strip()
-    entries = [entry for kind in KINDS if (entry := registry.get(kind, bare))]
-    if not entries:
-        known = (known for kind in KINDS for known in registry.entries[kind])
-        raise RequestError(f"Nothing is called '{bare}'. {suggest(bare.lower(), known)}")
-    for entry in entries:
-        _describe(entry, _console())
+    for kind in registry.kinds_of(bare):
+        _describe(registry.find(kind, bare), _console())
 
 
 def _describe(entry: Entry, console: Console) -> None:

@@ -2,20 +2,17 @@
 
 import sys
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from gtbench.experiment.results import Row, as_dicts, caveat_notes, explanations
-from gtbench.experiment.tuning.summary import Summary
+from gtbench.experiment.results import Row, as_dicts, caveat_notes
 from gtbench.plugin.metric import Metric
 from gtbench.plugin.spec import Spec
 from gtbench.report import formats
 from gtbench.report.layout import Table
-from gtbench.report.studies import study_tables
-from gtbench.report.tables import build_tables
 
 ROW_FORMATS = {"csv": formats.csv_text, "json": formats.json_text}
 _TEXT_TABLES = {"markdown": formats.markdown, "latex": formats.latex}
@@ -34,29 +31,13 @@ def print_tables(tables: Iterable[Table], format: str) -> None:
             formats.print_table(table, Console(highlight=False, stderr=format in ROW_FORMATS))
 
 
-def print_studies(summaries: Sequence[Summary], format: str) -> None:
-    print_tables(study_tables(summaries), format)
-
-
-def print_rows(
-    rows: Sequence[Row],
-    metrics: Sequence[Spec[Metric]],
-    metrics_chosen: bool,
-    format: str,
-    asked: Container[str],
-) -> None:
-    """Only tables show the methods that were not `asked` for. Format `none` prints only notes."""
-    own = [row for row in rows if row.method in asked]
-    if format in ROW_FORMATS:
-        print(ROW_FORMATS[format](as_dicts(own, metrics)))
-        for note in caveat_notes(own):
-            say(note)
-        for dataset, rule in dict.fromkeys((row.dataset, row.select) for row in own):
-            say(f"{dataset}: checkpoints chosen on validation nodes by {rule}.")
-    elif format != "none":
-        print_tables(build_tables(rows, metrics, metrics_chosen), format)
-    for note in explanations(own):
+def print_data(rows: Sequence[Row], metrics: Sequence[Spec[Metric]], format: str) -> None:
+    """A line for each row, and on stderr what tables would say beneath them."""
+    print(ROW_FORMATS[format](as_dicts(rows, metrics)))
+    for note in caveat_notes(rows):
         say(note)
+    for dataset, rule in dict.fromkeys((row.dataset, row.select) for row in rows):
+        say(f"{dataset}: checkpoints chosen on validation nodes by {rule}.")
 
 
 def print_counts(

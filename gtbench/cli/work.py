@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from gtbench.cli.output import print_counts, print_rows, say
+from gtbench.cli.output import ROW_FORMATS, print_counts, print_data, print_tables, say
 from gtbench.experiment.execute import execute
 from gtbench.experiment.executors import Executor
 from gtbench.experiment.plan import Cell, Plan
 from gtbench.experiment.request import Request
-from gtbench.experiment.results import collect
+from gtbench.experiment.results import collect, explanations
 from gtbench.plugin.method import Method
 from gtbench.plugin.spec import Spec, resolve
 from gtbench.report.envelope import FLOOR_METHOD
-from gtbench.report.tables import SCALE_METHOD
+from gtbench.report.tables import SCALE_METHOD, build_tables
 from gtbench.store.records import Store
 
 if TYPE_CHECKING:
@@ -51,10 +51,15 @@ def run_and_print(plan: Plan, request: Request, executor: Executor, format: str)
     started, store = time.perf_counter(), plan.store
     work = execute(plan, executor, show_progress=True)
     rows, asked = collect(plan, work), {method.label for method in request.methods}
-    if request.shard and format not in ("csv", "json"):
+    own = [row for row in rows if row.method in asked]
+    if format in ROW_FORMATS:
+        print_data(own, request.metrics, format)
+    elif request.shard:
         say("When every shard is done, the same command without --shard prints the tables.")
-        format = "none"
-    print_rows(rows, request.metrics, request.metrics_chosen, format, asked)
+    else:
+        print_tables(build_tables(rows, request.metrics, request.metrics_chosen), format)
+    for note in explanations(own):
+        say(note)
     runs = {cell.run.key for cell in plan.cells if cell.run and cell.method.label in asked}
     failed = len(runs & work.trained & work.failures.keys())
     say(

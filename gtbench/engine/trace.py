@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import linecache
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
-from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import torch
@@ -18,21 +19,46 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-_LIBRARIES = (str(Path(torch.__file__).parent) + "/", str(Path(__file__).parents[1]) + "/")
+_LIBRARIES = ("torch", "torch_geometric", "gtbench", "contextlib", "functools")
 _FACTORISATIONS = re.compile(
     r"_?linalg_(?!vector_norm|cross)|cholesky|geqrf|ormqr|lu_|triangular_solve"
 )
 _HOST_READS = {Tensor.tolist, Tensor.numpy, Tensor.cpu, Tensor.__array__}
 
 
+# What keeps a step from being replayed, and how to do without it.
+_REMEDIES = {
+    "indexes with a boolean mask": "Use index_select with indices such as graph.train_nodes, or "
+    "multiply by the mask. PyG's GCNConv and GATConv do this inside: gtbench.nn has their equals.",
+    "gives a shape that depends on values": "Keep the shape fixed, with a 0/1 weight or topk, or "
+    "move it to prepare() or between(). For PyG's layers, gtbench.nn has equals.",
+    "reads a tensor's value in Python": "Keep it a tensor: use torch.where for an `if`, and leave "
+    "out .item(), float() and print(). Work that needs the value belongs in between().",
+    "makes a tensor from Python values": "Make it once in __init__, as a buffer.",
+    "is a matrix factorisation": "Move it to between(), and copy its result into a buffer.",
+    "uses a tensor on another device": "Make the tensor a buffer, or give it device=graph.device.",
+    "ran different operations": "Run both branches in every step, and choose with torch.where.",
+    "another shape or Python number in the next step": "Keep a number that changes in a buffer, "
+    "and update that in place.",
+    "replaced, not updated in place": "Write into the tensor with copy_() instead of assigning it.",
+}
+
+
 @dataclass(frozen=True)
 class Obstacle:
     reason: str
     where: str
-    """The file and line, outside torch and gtbench's core, that leads to it."""
+    """The file and line, outside torch, PyG and gtbench's core, that leads to it."""
 
     def __str__(self) -> str:
         return f"{self.reason} ({self.where})" if self.where else self.reason
+
+    def explained(self) -> str:
+        """With the line itself, and how to rewrite it."""
+        file, _, number = self.where.rpartition(":")
+        line = linecache.getline(file, int(number or 0)).strip()
+        remedy = next(_REMEDIES[cause] for cause in _REMEDIES if self.reason.endswith(cause))
+        return "\n".join([str(self), *[f"    {line}"] * bool(line), remedy])
 
 
 @dataclass(frozen=True)
@@ -83,10 +109,14 @@ def _refusing_waits(device: torch.device) -> Iterator[None]:
         torch.cuda.set_sync_debug_mode(mode)
 
 
+def is_library(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES
+
+
 def _caller() -> str:
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_name != "_epoch":
-        if not frame.f_code.co_filename.startswith(_LIBRARIES):
+        if not is_library(frame):
             return f"{frame.f_code.co_filename}:{frame.f_lineno}"
         frame = frame.f_back
     return ""

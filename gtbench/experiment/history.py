@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gtbench.engine.job import Failure
-from gtbench.errors import RequestError
+from gtbench.errors import RequestError, suggest
 from gtbench.experiment.request import CLEAN, Tuned
 from gtbench.experiment.results import AttackFacts, Row, Scorer
 from gtbench.plugin.metric import Metric
@@ -19,8 +20,39 @@ from gtbench.store.records import Record, Store
 Meta = dict[str, Any]
 
 
-def stored_rows(store: Store, metrics: Sequence[Spec[Metric]]) -> list[Row]:
-    if not (store.folder / "data").is_dir():
+@dataclass(frozen=True)
+class Wanted:
+    """Labels, or bare names that stand for all their variants. An empty list stands for all."""
+
+    datasets: Sequence[str] = ()
+    methods: Sequence[str] = ()
+    attacks: Sequence[str] = ()
+
+    def covers(self, dataset: str, method: str, attack: str) -> bool:
+        return (
+            _among(dataset, self.datasets)
+            and _among(method, self.methods)
+            and (attack == CLEAN or _among(attack, self.attacks))
+        )
+
+    def check_against(self, labels: Mapping[str, Sequence[str]]) -> None:
+        for kind, known in labels.items():
+            for name in getattr(self, f"{kind}s"):
+                if not any(_among(label, [name]) for label in known):
+                    raise RequestError(
+                        f"The store has no {kind} '{name}'. {suggest(name, set(known))}"
+                    )
+
+
+def _among(label: str, names: Sequence[str]) -> bool:
+    spellings = {label, label.partition(" ")[0], re.split("[: ]", label)[0]}
+    return not names or any(name.strip().lower() in map(str.lower, spellings) for name in names)
+
+
+def stored_rows(
+    store: Store, metrics: Sequence[Spec[Metric]], wanted: Wanted | None = None
+) -> list[Row]:
+    if not any((store.folder / kind).is_dir() for kind in ("data", "studies")):
         raise RequestError(
             f"There is no store at {store.folder}. Give the folder that a run filled."
         )
@@ -31,8 +63,13 @@ def stored_rows(store: Store, metrics: Sequence[Spec[Metric]]) -> list[Row]:
     datasets = _labels(records, lambda meta: ("", meta["dataset"], {"data": meta["data"][:8]}))
     methods = _labels(records, _method_identity)
     attacks = _labels(records, _attack_identity)
+    wanted = wanted or Wanted()
+    if records:
+        wanted.check_against({"dataset": datasets, "method": methods, "attack": attacks})
     scorer, rows = Scorer(store, metrics), []
     for record, *labels in zip(records, datasets, methods, attacks, strict=True):
+        if not wanted.covers(*labels):
+            continue
         row = Row(labels[0], labels[1], labels[2], record.meta["seed"], record.meta["select"])
         meta = record.meta
         row = replace(row, attacked=meta["attack"] and AttackFacts.of(meta["attack"]))

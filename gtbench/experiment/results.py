@@ -75,6 +75,7 @@ class Row:
     caveats: tuple[str, ...] = ()
     attacked: AttackFacts | None = None
     tuned: Tuned | None = None
+    record: Record | None = None
 
     @cached_property
     def collapsed(self) -> bool:
@@ -119,6 +120,7 @@ class Scorer:
             row,
             seconds=trained.meta["seconds"] if trained else math.nan,
             predictions=predictions,
+            record=record,
             scores=scores,
             missing=missing,
             inapplicable=frozenset(inapplicable),

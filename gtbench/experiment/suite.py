@@ -15,6 +15,7 @@ import tomli_w
 from gtbench.errors import RequestError, suggest
 from gtbench.experiment.request import CLEAN, Request, Tuned, as_list
 from gtbench.files import digest, write_bytes
+from gtbench.plugin.spec import label_of
 
 MAX_BYTES = 2**24
 MAX_GRID = 10_000
@@ -46,6 +47,9 @@ def read_suite(path: str | Path | None) -> Suite:
         request = {key: top[key] for key in _REQUEST if key in top}
         request |= {key: _expanded(top[key], key) for key in _LISTS if key in top}
         settings = dict(map(_settings, as_list(top.get("settings"))))
+        if not (request.get("datasets") or request.get("methods") or "tune" in top):
+            raise ValueError("it names no datasets and no methods")
+        _check_names(settings, request)
         return Suite(request, _table(top.get("tune", {}), _TUNE, "[tune]"), settings)
     except OSError as error:
         raise RequestError(
@@ -99,7 +103,22 @@ def _settings(given: Any) -> tuple[tuple[str, str, str], Tuned]:
         raise ValueError("trials and seconds in [[settings]] must be numbers")
     params: Any = entry["params"]
     tuned = Tuned(params, trials, seconds, digest(repr(params)))
-    return (entry["dataset"], entry["method"], entry["poisoning"]), tuned
+    dataset, method, poisoning = (label_of(entry[key], {}) for key in _SETTINGS[:3])
+    return (dataset, method, poisoning), tuned
+
+
+def _check_names(settings: Mapping[tuple[str, str, str], Tuned], request: dict[str, Any]) -> None:
+    """Settings for a misspelt name would silently go unused."""
+    for which in settings:
+        for what, name in zip(_LISTS, which, strict=False):
+            labels = [
+                label_of(item, {}) if isinstance(item, str) else label_of(*item)
+                for item in request.get(what, [])
+            ]
+            if what in request and name not in (*labels, CLEAN):
+                raise ValueError(
+                    f"[[settings]] names '{name}', which is not in {what}. {suggest(name, labels)}"
+                )
 
 
 def check_export(path: Path, request: Request) -> None:

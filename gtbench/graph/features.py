@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -23,6 +24,8 @@ class Features:
     def __init__(self, base: Tensor, constant: bool = False) -> None:
         self.base = base
         self.constant = constant
+        self.memo: dict[str, Any] = {}
+        """What methods worked out about these features, kept for as long as they live."""
         self._origin: Features | None = None
         self._shift: tuple[Tensor, Tensor] | None = None
 

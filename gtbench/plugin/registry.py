@@ -115,6 +115,14 @@ class Registry:
         spellings = (name, name.replace("_", "-"), name.replace("-", "_"))
         return next(filter(None, (self.entries[kind].get(s.lower()) for s in spellings)), None)
 
+    def kinds_of(self, named: str) -> list[str]:
+        """The kinds that have something of this name. Raises RequestError if none has."""
+        name = named.partition(":")[0].strip()
+        if kinds := [kind for kind in KINDS if self.get(kind, name)]:
+            return kinds
+        known = (known for kind in KINDS for known in self.entries[kind])
+        raise RequestError(f"Nothing is called '{name}'. {suggest(name.lower(), known)}")
+
     def find(self, kind: str, name: str) -> Entry:
         if entry := self.get(kind, name):
             return entry

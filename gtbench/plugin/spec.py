@@ -61,6 +61,17 @@ def parse(text: str) -> tuple[str, dict[str, str]]:
     return name.strip(), given
 
 
+def label_of(text: str, more: Mapping[str, Any]) -> str:
+    """The label that results get for `text` with `more` parameters, if its name is as registered."""
+    name, given = parse(text)
+    return _label(name.lower(), given | dict(more))
+
+
+def _label(name: str, given: Mapping[str, Any]) -> str:
+    texts = {key: str(v).lower() if isinstance(v, bool) else v for key, v in given.items()}
+    return f"{name}:{','.join(f'{key}={v}' for key, v in texts.items())}" if given else name
+
+
 def split_params(named: Any) -> tuple[Any, Mapping[str, Any]]:
     """A pair of something and its parameters as it is; anything else, with no parameters."""
     is_pair = isinstance(named, tuple) and len(named) == 2 and isinstance(named[1], Mapping)
@@ -85,12 +96,9 @@ def resolve(
             f"{cls!r:.80} is not a {kind}. Give a name, or a subclass of gtbench.{base.__name__}."
         )
     given |= extra
-    listed = ",".join(
-        f"{key}={str(value).lower() if isinstance(value, bool) else value}"
-        for key, value in given.items()
-    )
+    label = _label(name, given)
     stated = {key.lower() for key in given}
     given |= {key: value for key, value in (defaults or {}).items() if key not in stated}
     params = build_params(cls.Params, given, name)
     fixed = frozenset(find_parameter(cls.Params, key).name for key in given)
-    return Spec(f"{name}:{listed}" if listed else name, cls, params, fixed)
+    return Spec(label, cls, params, fixed)

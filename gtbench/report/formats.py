@@ -43,13 +43,13 @@ _LATEX = str.maketrans(
 )
 
 
-def _name(line: Line) -> str:
+def line_name(line: Line) -> str:
     return f"{line.method} ({line.mark})" if line.mark else line.method
 
 
 def print_table(table: Table, console: Console) -> None:
     lines = [line for section in table.sections for line in section.lines]
-    names = max(len(table.headings[0]), *(len(_name(line)) for line in lines))
+    names = max(len(table.headings[0]), *(len(line_name(line)) for line in lines))
     # Numbers are never cut. In a narrow terminal they lose their spaces, and then names wrap.
     for plus_minus in (" ± ", "±"):
         widths = [
@@ -82,7 +82,7 @@ def print_table(table: Table, console: Console) -> None:
                 Text(e.text.replace(" ± ", plus_minus), "bold green" if e.best else "")
                 for e in line.entries
             )
-            grid.add_row(Text(_name(line)), *entries, style="dim" if line.mark else "")
+            grid.add_row(Text(line_name(line)), *entries, style="dim" if line.mark else "")
         if position or section.title != CLEAN:
             console.print(Text("\n" * bool(position) + section.title, "cyan"), soft_wrap=True)
         drawn = console.render(grid, console.options.update_width(names + numbers))
@@ -99,7 +99,7 @@ def markdown(table: Table) -> str:
     rows.append([":--", ":--", *["--:"] * (len(table.headings) - 1)])
     for section in table.sections:
         for position, line in enumerate(section.lines):
-            names = ["" if position else section.title, _name(line)]
+            names = ["" if position else section.title, line_name(line)]
             entries = (f"**{entry.text}**" if entry.best else entry.text for entry in line.entries)
             rows.append([*map(_markdown_text, names), *entries])
     body = [f"| {' | '.join(row)} |" for row in rows]
@@ -120,7 +120,7 @@ def latex(table: Table) -> str:
                 for entry in line.entries
                 for text in [entry.text.translate(_LATEX)]
             ]
-            body.append(" & ".join([_name(line).translate(_LATEX), *entries]) + r" \\")
+            body.append(" & ".join([line_name(line).translate(_LATEX), *entries]) + r" \\")
     notes = [note.strip().translate(_LATEX) + r"\par" for note in table.notes]
     return "\n".join(
         [

@@ -97,6 +97,11 @@ def stored_winners(
                 if records := list(store.all("studies", prefix)):
                     winners[which] = Summary.of(max(records, key=_preference(method))).tuned()
                 elif which not in winners and space_of(method):
+                    if method.cls.fingerprint is None:
+                        raise RequestError(
+                            f"{method.label} has no source file, so no study can be known to be "
+                            "its own. Use the rows that tune returns, or move it to a file."
+                        )
                     attack = f" -a {poisoning.label}" if poisoning else ""
                     raise RequestError(
                         f"{store.folder} holds no study of {method.label} with this data, code "

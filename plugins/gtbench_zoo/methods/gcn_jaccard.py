@@ -6,14 +6,14 @@ from torch import Tensor
 
 import gtbench
 from gtbench import Graph, nn, param
-from gtbench_zoo.parts.records import DeepRobustGCN
+from gtbench_zoo.methods.vanilla import GCN
 from gtbench_zoo.parts.similarity import Measure, natural_measure, similarities
 
 _PUBLISHED_THRESHOLD = 0.01
 _SHARE_OF_A_TABLE = 0.1
 
 
-class GCNJaccard(DeepRobustGCN):
+class GCNJaccard(GCN):
     """A GCN without the edges whose ends have unlike features (Wu et al., 2019).
 
     On words it drops edges of Jaccard similarity under 0.01. On a table, or where that would drop
@@ -23,7 +23,7 @@ class GCNJaccard(DeepRobustGCN):
     name = "gcn-jaccard"
 
     @dataclass(frozen=True)
-    class Params(DeepRobustGCN.Params):
+    class Params(GCN.Params):
         similarity: Literal["auto", "jaccard", "cosine"] = param(
             "auto", "auto is jaccard on binary or sparse features, else cosine"
         )

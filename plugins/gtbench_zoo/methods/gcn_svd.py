@@ -3,12 +3,12 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from gtbench import Graph, param
+from gtbench_zoo.methods.vanilla import GCN
 from gtbench_zoo.parts.operator import with_operator
-from gtbench_zoo.parts.records import DeepRobustGCN
 from gtbench_zoo.parts.spectrum import adjacency_eigenvectors
 
 
-class GCNSVD(DeepRobustGCN):
+class GCNSVD(GCN):
     """A GCN on the best low-rank approximation of the adjacency matrix (Entezari et al., 2020).
 
     The approximation stays factored, so memory grows with nodes × rank.
@@ -17,7 +17,7 @@ class GCNSVD(DeepRobustGCN):
     name = "gcn-svd"
 
     @dataclass(frozen=True)
-    class Params(DeepRobustGCN.Params):
+    class Params(GCN.Params):
         rank: int = param(
             50, "eigenvectors kept", min=1, max=2000, choices=[5, 10, 15, 50, 100, 200]
         )

@@ -5,7 +5,7 @@ from torch import Tensor
 
 import gtbench
 from gtbench import Graph, nn, param
-from gtbench_zoo.parts.records import DeepRobustGCN
+from gtbench_zoo.methods.vanilla import GCN
 from gtbench_zoo.parts.similarity import similarities
 
 _LEAST_TOTAL = 0.01  # keeps a nearly absent edge nearly absent
@@ -23,7 +23,7 @@ class _Attention:
         return torch.addcmul(self.edges @ h, self.loops[:, None], h)
 
 
-class GNNGuard(DeepRobustGCN):
+class GNNGuard(GCN):
     """A GCN that weights edges by the cosine of their ends, and prunes the unlike ones.
 
     Zhang and Zitnik (2020), as in their released code.
@@ -32,7 +32,7 @@ class GNNGuard(DeepRobustGCN):
     name = "gnnguard"
 
     @dataclass(frozen=True)
-    class Params(DeepRobustGCN.Params):
+    class Params(GCN.Params):
         cut: float = param(
             0.1, "edges of a lower cosine go", min=0, below=1, choices=[0, 0.05, 0.1, 0.2, 0.3]
         )

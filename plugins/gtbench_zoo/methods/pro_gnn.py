@@ -7,8 +7,8 @@ from torch import Tensor
 
 import gtbench
 from gtbench import Graph, nn, param
+from gtbench_zoo.parts.deeprobust_recipe import Records, start_uniform
 from gtbench_zoo.parts.operator import with_operator
-from gtbench_zoo.parts.records import Records
 from gtbench_zoo.parts.shrinkage import shrink_by_eigenvectors, shrink_by_products
 
 _MOMENTUM = 0.9
@@ -60,8 +60,7 @@ class ProGNN(gtbench.Method):
         self.net = nn.Backbone(
             "gcn", graph.num_features, params.hidden, graph.num_classes, 2, params.dropout
         )
-        for weight in self.net.parameters():  # as the authors start; their small lr keeps the scale
-            torch.nn.init.uniform_(weight, -(len(weight) ** -0.5), len(weight) ** -0.5)
+        start_uniform(self.net)
         self.register_buffer("structure", graph.adj.to_dense())
         self.register_buffer("structure_steps", torch.zeros((), dtype=torch.long))
         self.records = Records()

@@ -6,7 +6,7 @@ from torch import Tensor
 
 import gtbench
 from gtbench import Graph, nn, param
-from gtbench_zoo.parts.records import Records
+from gtbench_zoo.parts.deeprobust_recipe import Records
 
 _TINY = 1e-8
 

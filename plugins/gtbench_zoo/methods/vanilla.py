@@ -8,6 +8,7 @@ from torch import Tensor
 import gtbench
 from gtbench import nn, param
 from gtbench_zoo.metrics.utility import LogLoss
+from gtbench_zoo.parts.deeprobust_recipe import Records, start_uniform
 
 
 class Vanilla(gtbench.BackboneMethod):
@@ -51,6 +52,18 @@ class GCN(Vanilla):
     @dataclass(frozen=True)
     class Params(Vanilla.Params):
         backbone: Literal["gcn"] = param("gcn")
+        recipe: Literal["kipf", "deeprobust"] = param(
+            "kipf", "whose initial weights, and whose checkpoint rule under --select native"
+        )
+
+    def __init__(self, graph: gtbench.Graph, params: Params) -> None:
+        super().__init__(graph, params)
+        self.records = Records() if params.recipe == "deeprobust" else None
+        if self.records is not None:
+            start_uniform(self.net)
+
+    def native_score(self) -> Tensor:
+        return super().native_score() if self.records is None else self.records(self.validation())
 
 
 class SAGE(Vanilla):

@@ -2,7 +2,6 @@
 
 from functools import cached_property
 from typing import Literal
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -33,12 +32,9 @@ class _Products:
         return (self.x @ self.x.T).flatten()
 
 
-_known: WeakKeyDictionary[nn.Features, dict[Measure, _Products]] = WeakKeyDictionary()
-
-
 def similarities(graph: Graph, measure: Measure) -> Tensor:
     """One for each stored entry of the adjacency. A row of zeros is like nothing."""
-    known = {} if graph.features.requires_grad else _known.setdefault(graph.features, {})
+    known = {} if graph.features.requires_grad else graph.features.memo
     if measure not in known:
         x = (graph.x != 0).to(graph.x) if measure == "jaccard" else nn.unit_length(graph.x)
         known[measure] = _Products(x)

@@ -1,10 +1,9 @@
-"""DeepRobust's checkpoint rule, which the defences that it implements share."""
+"""DeepRobust's checkpoint rule and initial weights, on which the published robustness tables rest."""
 
 import torch
 from torch import Tensor
 
-from gtbench import Graph, Predictions
-from gtbench_zoo.methods.vanilla import GCN
+from gtbench import Predictions
 from gtbench_zoo.metrics.utility import Accuracy, LogLoss
 
 
@@ -27,12 +26,7 @@ class Records(torch.nn.Module):
         return self.count + 0 * scores[0]  # NaN, if the loss is
 
 
-class DeepRobustGCN(GCN):
-    """The base of defences that change what a GCN sees."""
-
-    def __init__(self, graph: Graph, params: GCN.Params) -> None:
-        super().__init__(graph, params)
-        self.records = Records()
-
-    def native_score(self) -> Tensor:
-        return self.records(self.validation())
+def start_uniform(network: torch.nn.Module) -> None:
+    """Weights and biases within ±1 / sqrt(outputs), which is several times Glorot's on words."""
+    for weight in network.parameters():
+        torch.nn.init.uniform_(weight, -(len(weight) ** -0.5), len(weight) ** -0.5)

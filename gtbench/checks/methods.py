@@ -1,0 +1,154 @@
+"""What a method promises."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from gtbench.checks.subject import CheckFailed, Subject, require, small_graph, unchanged
+from gtbench.engine.job import Job
+from gtbench.engine.lane import Lane
+from gtbench.engine.prediction import Predictor
+from gtbench.engine.selection import choose_rule
+from gtbench.errors import Skip
+from gtbench.experiment.tuning.space import Range, space_of
+from gtbench.graph.graph import Graph
+from gtbench.graph.perturbation import Perturbation
+from gtbench.graph.sampling import count_non_edges, sample_non_edges
+from gtbench.plugin.method import Method
+from gtbench.plugin.randomness import CPU, RandomState
+from gtbench.plugin.spec import Spec
+
+EPOCHS = 4
+
+
+class MethodSubject(Subject[Method]):
+    def lane(self, spec: Spec[Method] | None = None, graph: Graph | None = None) -> Lane:
+        spec, graph = spec or self.spec, graph or self.graph.without_test_labels().copy_to(CPU)
+        if reason := spec.cls.needs.unmet_by(graph):
+            raise Skip(f"it {reason}; check it on another dataset")
+        return Lane(Job("check", spec, 0, choose_rule(None, graph, self.registry)), graph)
+
+    def train(self, spec: Spec[Method] | None = None, graph: Graph | None = None) -> _Trained:
+        return _Trained(self.lane(spec, graph))
+
+    @cached_property
+    def trained(self) -> _Trained:
+        return self.train()
+
+
+class _Trained:
+    def __init__(self, lane: Lane) -> None:
+        lane.advance(lane.epochs)
+        lane.raise_if_diverged()
+        lane.finish()
+        self.lane = lane
+        self.predictor = Predictor.after_training(lane.job, lane.graph, lane.method)
+        self.logits: Tensor = self.predictor.outputs()["logits"]
+
+
+def outputs_are_finite_and_well_shaped(subject: MethodSubject) -> None:
+    _ = subject.trained
+    plain = small_graph(classes=3, groups=0).without_test_labels()
+    if not subject.spec.cls.needs.unmet_by(plain):
+        try:
+            subject.train(graph=plain)
+        except Skip:
+            return
+        except Exception as error:
+            error.add_note("on a graph with three classes and no groups; `needs` can rule that out")
+            raise
+
+
+def a_seed_fixes_the_output(subject: MethodSubject) -> None:
+    require(
+        torch.equal(subject.trained.logits, subject.train().logits),
+        "two runs with one seed gave different logits. Draw from the global generators of torch, "
+        "NumPy or random, and keep no state in the class or the module",
+    )
+
+
+def inputs_are_not_modified(subject: MethodSubject) -> None:
+    graph = subject.graph.without_test_labels().copy_to(CPU)
+    with unchanged(graph.tensors() | {"edge_index": graph.edge_index}, "the graph"):
+        subject.train(graph=graph)
+
+
+def saved_weights_give_the_same_predictions(subject: MethodSubject) -> None:
+    if subject.trained.predictor.weights is not None:
+        return
+    if not subject.trained.lane.epochs:
+        raise Skip("what fit() learns is not in its state_dict, so it is fitted again when needed")
+    raise CheckFailed(
+        "a fresh instance with its state_dict predicts otherwise. Keep what it learns in "
+        "parameters or buffers, and pass training=self.training to dropout"
+    )
+
+
+def predictions_follow_an_attacked_graph(subject: MethodSubject) -> None:
+    trained, graph = subject.trained, subject.graph
+    with RandomState(0):
+        added = sample_non_edges(graph.adj, min(graph.num_edges // 2, count_non_edges(graph.adj)))
+        noise = torch.randn_like(graph.x).index_fill_(1, graph.sensitive_columns, 0)
+    attacks = {
+        "edges": Perturbation(edges=torch.cat([added, graph.adj.pairs[:, ::2]], dim=1)),
+        "features": Perturbation(features=noise),
+    }
+    for part, attack in attacks.items():
+        same = torch.allclose(
+            trained.predictor.outputs(attack)["logits"], trained.logits, atol=1e-6
+        )
+        if getattr(trained.lane.method, f"ignores_{part}"):
+            require(same, f"it sets ignores_{part}, but its logits follow the {part}")
+        else:
+            require(not same, f"its logits ignore new {part}. Read them from forward()'s graph")
+
+
+def the_search_space_runs(subject: MethodSubject) -> None:
+    """Every listed value and both ends of every range, in as few runs as that takes."""
+    space = {
+        name: [values.low, values.high] if isinstance(values, Range) else values
+        for name, values in space_of(subject.spec).items()
+    }
+    if not space:
+        raise Skip("it declares nothing to search")
+    _ = subject.trained
+    for turn in range(max(map(len, space.values()))):
+        settings = {name: values[turn % len(values)] for name, values in space.items()}
+        try:
+            subject.train(subject.spec.with_settings(settings))
+        except Skip:
+            continue
+        except Exception as error:
+            error.add_note(f"with {','.join(f'{name}={v}' for name, v in settings.items())}")
+            raise
+
+
+def its_step_can_be_replayed(subject: MethodSubject) -> None:
+    spec = subject.spec
+    lane = subject.lane(
+        replace(spec, params=replace(spec.params, epochs=max(spec.params.epochs, 2)))
+    )
+    if not lane.epochs:
+        raise Skip("it has no steps")
+    obstacle = lane.find_obstacle()
+    if spec.cls.replayable:
+        require(obstacle is None, obstacle.explained() if obstacle else "")
+    elif obstacle is None:
+        raise Skip("it could be: set replayable = True to train faster on a GPU")
+    else:
+        raise Skip(f"it does not claim so, and runs eagerly: {obstacle.explained()}")
+
+
+CHECKS = [
+    outputs_are_finite_and_well_shaped,
+    a_seed_fixes_the_output,
+    inputs_are_not_modified,
+    saved_weights_give_the_same_predictions,
+    predictions_follow_an_attacked_graph,
+    the_search_space_runs,
+    its_step_can_be_replayed,
+]

@@ -1,0 +1,1 @@
+"""Figures of stored results, drawn with Matplotlib."""

@@ -1,0 +1,50 @@
+"""Accuracy and gaps against the attacker's budget."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from gtbench.plugin.metric import Metric
+from gtbench.report.envelope import METRICS, Envelope, is_floor
+from gtbench.report.figures.canvas import GREY, Palette, Plot, add_legend, panels
+from gtbench.report.tables import SCALE_METHOD
+
+
+def budget_plot(envelope: Envelope, metrics: Mapping[str, Metric], palette: Palette) -> Plot | None:
+    """A hollow marker is a worst case that lacks an attack, or a collapsed one."""
+    floor = envelope.floor()
+    methods = [m for m in envelope.rows if m != SCALE_METHOD and not (floor and is_floor(m))]
+    cases = {
+        name: {
+            method: [
+                (level, case)
+                for level in envelope.levels
+                if (case := envelope.worst(method, name, metrics[name], level))
+            ]
+            for method in methods
+        }
+        for name in METRICS
+        if name in metrics
+    }
+    cases = {name: own for name, own in cases.items() if any(len(c) > 1 for c in own.values())}
+    if not cases:
+        return None
+    title = f"{envelope.dataset}: worst case by budget, {envelope.mode} on {envelope.part}"
+    plot, axes = panels(title, len(cases))
+    scale, legend = 100 if envelope.part == "edges" else 1, dict[str, Any]()
+    for panel, (name, curves) in zip(axes, cases.items(), strict=True):
+        for method, points in curves.items():
+            if len(points) < 2:
+                continue
+            xs, ys = [scale * x for x, _ in points], [100 * case.value for _, case in points]
+            (legend[method],) = panel.plot(xs, ys, **palette(method))
+            for x, y, (_, case) in zip(xs, ys, points, strict=True):
+                if case.collapsed or not case.complete:
+                    panel.plot(x, y, markerfacecolor="white", **palette(method))
+        if name == "accuracy" and floor is not None:
+            legend["MLP, the floor"] = panel.axhline(100 * floor, color=GREY, linestyle="--")
+        unit = "edges flipped (%)" if envelope.part == "edges" else envelope.unit
+        panel.set(xlabel=unit, ylabel=f"{metrics[name].title or name} (%)")
+    add_legend(plot, [(handle, label) for label, handle in legend.items()])
+    return plot

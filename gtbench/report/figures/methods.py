@@ -1,0 +1,152 @@
+"""Methods side by side on one dataset: trade-offs, learning curves, sweeps and training time."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from gtbench.experiment.request import CLEAN
+from gtbench.experiment.results import Row
+from gtbench.plugin.metric import Metric
+from gtbench.report.envelope import METRICS
+from gtbench.report.figures.canvas import GREY, Palette, Plot, add_legend, panels
+from gtbench.report.groups import grouped, mark_of, mean_of
+from gtbench.report.tables import SCALE_METHOD
+
+_GAPS = METRICS[1:]
+
+
+def _clean(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    kept = (r for r in rows if r.attack == CLEAN and r.status == "ok" and r.method != SCALE_METHOD)
+    return grouped(kept, "method")
+
+
+def _percent(name: str, rows: Sequence[Row]) -> tuple[float, float]:
+    """The mean and the standard deviation over seeds."""
+    values = [100 * row.scores[name] for row in rows if name in row.scores]
+    return statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else 0
+
+
+def pareto_front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Of (gap, accuracy) pairs, those that no other beats in both."""
+    front: list[tuple[float, float]] = []
+    for point in sorted(points, key=lambda point: (point[0], -point[1])):
+        if not front or point[1] > front[-1][1]:
+            front.append(point)
+    return front
+
+
+def trade_off_plot(
+    rows: Sequence[Row], metrics: Mapping[str, Metric], palette: Palette
+) -> Plot | None:
+    """A collapsed method is hollow, and never on the front."""
+    methods = {m: own for m, own in _clean(rows).items() if mean_of("accuracy", own) is not None}
+    gaps = [gap for gap in _GAPS if any(mean_of(gap, own) is not None for own in methods.values())]
+    if not gaps:
+        return None
+    plot, axes = panels(f"{rows[0].dataset}: accuracy against gap", len(gaps))
+    legend: dict[str, Any] = {}
+    for panel, gap in zip(axes, gaps, strict=True):
+        ranked = []
+        for method, own in methods.items():
+            if mean_of(gap, own) is not None:
+                (x, across), (y, along) = _percent(gap, own), _percent("accuracy", own)
+                face = {"markerfacecolor": "white"} if mark_of(own) else {}
+                panel.errorbar(x, y, along, across, color=palette(method)["color"], alpha=0.3)
+                (legend[method],) = panel.plot(x, y, linestyle="", **palette(method), **face)
+                ranked += [] if face else [(x, y)]
+        if ranked:
+            xs, ys = zip(*pareto_front(ranked), strict=True)
+            (front,) = panel.step(xs, ys, where="post", color=GREY, linestyle="--", zorder=1)
+            legend["Pareto front"] = front
+        panel.set(xlabel=f"{metrics[gap].title} (%)", ylabel="accuracy (%)")
+        panel.set_xlim(left=max(0, panel.get_xlim()[0]))
+    add_legend(plot, [(handle, label) for label, handle in legend.items()])
+    return plot
+
+
+def learning_plot(rows: Sequence[Row], palette: Palette) -> Plot | None:
+    curves = {
+        method: [row.record.tensors("curves") for row in own if row.record]
+        for method, own in _clean(rows).items()
+    }
+    curves = {method: own for method, own in curves.items() if own and len(own[0]["loss"]) > 1}
+    if not curves:
+        return None
+    plot, axes = panels(f"{rows[0].dataset}: learning curves, mean over seeds", 2)
+    legend = {}
+    titles = {"loss": "training loss", "score": "validation score"}
+    for panel, (name, title) in zip(axes, titles.items(), strict=True):
+        for method, own in curves.items():
+            mean = torch.stack([each[name] for each in own]).mean(0)
+            style = {"linewidth": 1, "markevery": max(1, len(mean) // 4), **palette(method)}
+            (legend[method],) = panel.plot(range(1, len(mean) + 1), mean, **style)
+        panel.set(xlabel="epoch", ylabel=title)
+    add_legend(plot, [(handle, label) for label, handle in legend.items()])
+    return plot
+
+
+def time_plot(rows: Sequence[Row], palette: Palette) -> Plot | None:
+    seconds = {m: statistics.fmean(row.seconds for row in own) for m, own in _clean(rows).items()}
+    if len(seconds) < 2:
+        return None
+    plot, (panel,) = panels(f"{rows[0].dataset}: training time", height=1.2 + 0.22 * len(seconds))
+    names = sorted(seconds, key=lambda method: -seconds[method])
+    colours = [palette(name)["color"] for name in names]
+    bars = panel.barh(names, [seconds[name] for name in names], color=colours)
+    panel.bar_label(bars, fmt="%.3g", padding=2, fontsize=8)
+    panel.set(xlabel="seconds for a run")
+    panel.grid(axis="y", visible=False)
+    return plot
+
+
+def sweep_plots(rows: Sequence[Row], metrics: Mapping[str, Metric]) -> Iterator[Plot]:
+    """One for each parameter in which alone at least three variants of a method differ."""
+    sweeps: dict[tuple[str, str, str], dict[Any, str]] = {}
+    for label, own in _clean(rows).items():
+        meta = own[0].record.meta if own[0].record else {"settings": {}}
+        for name, value in meta["settings"].items():
+            rest = repr([meta["code"], meta["select"], meta["settings"] | {name: None}])
+            sweeps.setdefault((meta["method"].partition(":")[0], name, rest), {})[str(value)] = (
+                label
+            )
+    by_method = grouped(rows, "method")
+    for (method, parameter, _), labels in sweeps.items():
+        names = [
+            n for n in METRICS if any(mean_of(n, by_method[m]) is not None for m in labels.values())
+        ]
+        if len(labels) > 2 and names:
+            variants = {value: by_method[labels[value]] for value in sorted(labels, key=_in_order)}
+            title = f"{rows[0].dataset}: {parameter} of {method}"
+            yield _sweep(title, parameter, variants, {name: metrics[name] for name in names})
+
+
+def _in_order(value: str) -> tuple[float, str]:
+    try:
+        return float(value), value
+    except ValueError:
+        return -float("inf"), value
+
+
+def _sweep(
+    title: str, parameter: str, variants: Mapping[str, list[Row]], metrics: Mapping[str, Metric]
+) -> Plot:
+    plot, axes = panels(title, len(metrics))
+    by_attack = {value: grouped(rows, "attack") for value, rows in variants.items()}
+    palette, legend = Palette([CLEAN]), {}
+    for panel, (name, metric) in zip(axes, metrics.items(), strict=True):
+        for attack in dict.fromkeys(attack for own in by_attack.values() for attack in own):
+            points = [
+                (place, *_percent(name, own[attack]))
+                for place, own in enumerate(by_attack.values())
+                if mean_of(name, own.get(attack, [])) is not None
+            ]
+            if points:
+                legend[attack] = panel.errorbar(*zip(*points, strict=True), **palette(attack))
+        panel.set_xticks(range(len(variants)), list(variants))
+        panel.set(xlabel=parameter, ylabel=f"{metric.title or name} (%)")
+    add_legend(plot, [(handle, label) for label, handle in legend.items()])
+    return plot

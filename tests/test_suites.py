@@ -1,0 +1,110 @@
+"""Suite files."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gtbench
+from gtbench.experiment.api import request_from
+from gtbench.experiment.suite import read_suite
+from gtbench.plugin.registry import installed
+from helpers import SMALL, trials_of
+
+SUITE = f"""
+datasets = ["{SMALL}"]
+methods = ["mlp", {{name = "gcn", hidden = [4, 8], head = [true, false], layers = 1}}]
+attacks = [{{name = "random-edges", rate = [0.1, 0.2]}}]
+seeds = 2
+epochs = 3
+
+[tune]
+trials = 3
+space.mlp.hidden = [2, 3]
+"""
+
+
+@pytest.fixture
+def suite(tmp_path):
+    (tmp_path / "suite.toml").write_text(SUITE)
+    return tmp_path / "suite.toml"
+
+
+def test_lists_expand_to_a_grid_and_arguments_override_the_suite(run, suite):
+    frame = run(suite=suite, seeds=None, epochs=None)
+    variants = [
+        f"gcn:hidden={h},head={head},layers=1" for h in (4, 8) for head in ("true", "false")
+    ]
+    assert list(frame.method.unique()) == ["mlp", *variants]
+    assert len(frame) == 5 * 3 * 2
+    assert run(suite=suite, methods="gcn", attacks="clean").method.tolist() == ["gcn"]
+
+
+def test_a_suite_sets_the_budget_and_the_space(tune, suite):
+    trials = trials_of(tune(suite=suite, methods="mlp"))
+    assert len(trials) == 3
+    assert {trial["settings"]["hidden"] for trial in trials[1:]} <= {2, 3}
+    assert len(trials_of(tune(suite=suite, methods="sage", trials=1))) == 1
+
+
+def test_a_suite_saved_on_windows_reads_the_same(suite, tmp_path):
+    text = SUITE.replace("seeds", "Seeds").replace("\n", "\r\n")
+    (tmp_path / "saved.toml").write_bytes(text.encode("utf-8-sig"))
+    assert read_suite(tmp_path / "saved.toml") == read_suite(suite)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("method = ['gcn']", "Did you mean methods"),
+        ("methods = [gcn]", "line 1"),
+        ("methods = [{hidden = 3}]", "must be text, or a table"),
+        ("methods = [{name = 'gcn', hidden = []}]", "is empty"),
+        (
+            "methods = [{name = 'gcn', "
+            + ", ".join(f"{k} = [1,2,3,4,5]" for k in "abcdefghijkl")
+            + "}]",
+            "10,000",
+        ),
+        ("tune.trails = 3", "Did you mean trials"),
+        ("seeds = 'many'", "seeds must be"),
+        ("description = 'nothing'", "names no datasets"),
+        (
+            "methods = 'gcn'\n[[settings]]\ndataset = 'synthetic'\nmethod = 'gcn'\nparams.hiden = 3",
+            "hidden",
+        ),
+        (
+            "methods = 'gcn'\n[[settings]]\ndataset = 'synthetic'\nmethod = 'gnc'\nparams.hidden = 3",
+            "gnc",
+        ),
+    ],
+)
+def test_a_wrong_suite_says_what_is_wrong(run, suite, text, message):
+    suite.write_text(text)
+    with pytest.raises(gtbench.RequestError, match=message):
+        run(suite=suite, seeds=None)
+
+
+VALUES = st.recursive(
+    st.sampled_from(["1", "-1.5", "true", "'gcn'", "'gcn:lr=1'", "nan", "2020-01-01", "''"]),
+    lambda inner: (
+        st.lists(inner, max_size=2).map(lambda items: f"[{', '.join(items)}]")
+        | st.tuples(st.sampled_from(["name", "lr", "params"]), inner).map(
+            "{{{0[0]} = {0[1]}}}".format
+        )
+    ),
+    max_leaves=4,
+)
+KEYS = st.sampled_from(
+    ["datasets", "attacks", "metrics", "seeds", "epochs", "select", "tune", "settings"]
+)
+
+
+@given(st.lists(st.tuples(KEYS, VALUES), min_size=20, max_size=20))
+def test_any_suite_is_read_or_refused_with_a_message(tmp_path_factory, entries):
+    path = tmp_path_factory.getbasetemp() / "random.toml"
+    for key, value in entries:
+        path.write_text(f"methods = 'gcn'\n{key} = {value}")
+        try:
+            assert request_from(installed(), read_suite(path), {}).methods
+        except gtbench.RequestError as error:
+            assert str(error).endswith((".", "?"))
