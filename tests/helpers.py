@@ -45,6 +45,18 @@ def random_graph(**options):
     return gtbench.Graph(**graph_arrays(**options))
 
 
+def citations(nodes=240, classes=3):
+    """A sparse graph whose edges and words mostly follow the classes, with Pro-GNN's split."""
+    generator, order = torch.Generator().manual_seed(0), torch.arange(nodes)
+    y = order % classes
+    topical = torch.arange(150) % classes == y[:, None]
+    x = torch.rand(nodes, 150, generator=generator) < 0.04 + 0.04 * topical
+    pairs = torch.randint(nodes, (2, 5 * nodes), generator=generator)
+    kept = (y[pairs[0]] == y[pairs[1]]) | (torch.rand(5 * nodes, generator=generator) < 0.1)
+    part = order // classes % 10
+    return gtbench.Graph(x.float(), pairs[:, kept], y, None, part == 0, part == 1, part > 1)
+
+
 def in_float64(graph):
     adj = graph.adj.with_weights(graph.adj.weights.double(), symmetric=True)
     doubled = graph.replace(x=graph.x.double(), adj=adj, group_codes=graph.group_codes.double())

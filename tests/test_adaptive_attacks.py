@@ -15,7 +15,7 @@ from gtbench_zoo.attacks import pair_gradient
 from gtbench_zoo.attacks.pgd import Ascent
 from gtbench_zoo.attacks.projection import project
 from gtbench_zoo.attacks.relaxation import Search
-from helpers import SMALL, attack_of, brief, random_graph, records, scores, trained, zoo
+from helpers import SMALL, attack_of, brief, citations, random_graph, records, scores, trained, zoo
 
 PGD, PRBCD, FEATURES = "pgd:steps=15", "prbcd:steps=20,block=4000", "feature-pgd:steps=8"
 
@@ -51,9 +51,9 @@ def test_pgd_steps_as_if_it_held_every_pair(method, monkeypatch):
 @pytest.mark.parametrize("attack", [PGD, PRBCD, "metattack:steps=30"])
 def test_gradient_attacks_beat_random_flips_and_grow_with_the_budget(run, attack):
     mode = "poisoning" if attack.startswith("meta") else "evasion"
-    rates = (0.03, 0.12)
+    rates = (0.05, 0.15)
     attacks = [f"{a},rate={r}" for a in (attack, f"random-edges:mode={mode}") for r in rates]
-    frame = run(SMALL, "gcn", attacks, epochs=40, seeds=2)
+    frame = run(citations(), "gcn", attacks, epochs=40, seeds=2)
     small, large, *random = frame.groupby("attack").accuracy.mean()[attacks]
     assert large < small < random[0]
     assert large < random[1]

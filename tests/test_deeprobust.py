@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from scipy.sparse.csgraph import breadth_first_order
 
 import gtbench
 from gtbench import nn
@@ -32,9 +33,8 @@ def graph(request):
         graph = random_graph(nodes=90, features=150, classes=3, groups=0, edges=300, words=True)
         return graph.replace(adj=graph.adj.flipped(torch.tensor([[0], [89]])))
     cora = gtbench.load_graph("cora")
-    nodes = torch.arange(cora.num_nodes) < 700
-    edges = cora.edge_index[:, nodes[cora.edge_index].all(0)]
-    kept, edges = edges.unique(return_inverse=True)
+    kept = torch.from_numpy(breadth_first_order(adjacency_of(cora), 0)[0][:300]).long()
+    edges = dense(cora.adj)[kept][:, kept].nonzero().T
     masks = (mask[kept] for mask in (cora.train_mask, cora.val_mask, cora.test_mask))
     return gtbench.Graph(cora.x[kept], edges, cora.y[kept], None, *masks)
 
@@ -161,7 +161,7 @@ def offered(kind):
 
 
 def test_its_methods_stand_beside_ours_in_one_table(run, capfd):
-    graph = random_graph(features=30, words=True, groups=0)
+    graph = random_graph(features=200, words=True, groups=0)
     methods = ["gcn", *offered("method")]
     frame = run(graph, methods, ["random-edges", "dice:mode=poisoning", "pgd"], epochs=3)
     status = frame.pivot(index="method", columns="attack", values="status").loc[methods[1:]]

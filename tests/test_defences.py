@@ -1,6 +1,5 @@
 """The defences against dense float64 formulas, and what each must do to an attacked graph."""
 
-import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -12,7 +11,7 @@ import gtbench
 from gtbench import nn
 from gtbench_zoo.methods.soft_median import soft_median
 from gtbench_zoo.parts.shrinkage import shrink_by_eigenvectors, shrink_by_products
-from helpers import SMALL, dense, fitted, in_float64, random_graph, trained
+from helpers import SMALL, attack_of, dense, fitted, in_float64, random_graph, trained
 
 
 def normalised(matrix):
@@ -168,5 +167,7 @@ def test_pro_gnn_admits_pubmed_on_a_gpu():
 @pytest.mark.parametrize(("method", "reference"), [("gcn", 50.4), ("gcn-jaccard", 60.9)])
 def test_the_published_accuracy_on_poisoned_cora(run, method, reference):
     settings = {"recipe": "deeprobust", "hidden": 16, "word_dropout": 0, "epochs": 200}
-    frame = run("cora", (method, settings), "published-metattack", seeds=5, select="native")
-    assert abs(100 * np.mean(frame.accuracy[frame.attack != "clean"]) - reference) < 3
+    clean = gtbench.load_graph("cora")
+    poisoned = attack_of("published-metattack").perturb(clean).apply(clean)
+    frame = run(poisoned, (method, settings), seeds=5, select="native")
+    assert abs(100 * frame.accuracy.mean() - reference) < 3

@@ -21,6 +21,7 @@ epochs = 3
 trials = 3
 space.mlp.hidden = [2, 3]
 """
+SETTINGS = "methods = 'gcn'\n[[settings]]\ndataset = 'synthetic'\n"
 
 
 @pytest.fixture
@@ -68,14 +69,8 @@ def test_a_suite_saved_on_windows_reads_the_same(suite, tmp_path):
         ("tune.trails = 3", "Did you mean trials"),
         ("seeds = 'many'", "seeds must be"),
         ("description = 'nothing'", "names no datasets"),
-        (
-            "methods = 'gcn'\n[[settings]]\ndataset = 'synthetic'\nmethod = 'gcn'\nparams.hiden = 3",
-            "hidden",
-        ),
-        (
-            "methods = 'gcn'\n[[settings]]\ndataset = 'synthetic'\nmethod = 'gnc'\nparams.hidden = 3",
-            "gnc",
-        ),
+        (SETTINGS + "method = 'gcn'\nparams.hiden = 3", "Did you mean hidden"),
+        (SETTINGS + "method = 'gnc'\nparams.hidden = 3", "Did you mean gcn"),
     ],
 )
 def test_a_wrong_suite_says_what_is_wrong(run, suite, text, message):

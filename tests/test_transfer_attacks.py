@@ -128,7 +128,7 @@ def test_nettack_scores_are_those_of_the_flipped_graphs(seed):
 
 
 def test_nettack_is_scored_on_its_targets_with_and_without_it(run, store):
-    graph = gtbench.load_graph(SMALL)
+    graph = gtbench.load_graph("synthetic:nodes=300")
     frame = run(graph, "gcn", "nettack:mode=evasion", epochs=40)
     targets = graph.test_nodes[graph.adj.degrees()[graph.test_nodes] > 10]
     clean, attacked = (

@@ -62,7 +62,7 @@ def parse(text: str) -> tuple[str, dict[str, str]]:
 
 
 def label_of(text: str, more: Mapping[str, Any]) -> str:
-    """The label that results get for `text` with `more` parameters, if its name is as registered."""
+    """The label that results get for `text` with `more` parameters."""
     name, given = parse(text)
     return _label(name.lower(), given | dict(more))
 

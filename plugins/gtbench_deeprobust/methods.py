@@ -79,6 +79,8 @@ class GCNJaccard(Adapter):
         binary: bool = param(True, "Jaccard similarity, and else cosine")
 
     def trained(self) -> Any:
+        if self.params.binary and (~self.graph.x.any(1))[self.graph.adj.pairs].all(0).any():
+            raise gtbench.Skip("it divides by zero on an edge between two nodes without features")
         model = self.network("GCNJaccard", binary_feature=self.params.binary)
         return self.fitted(model, threshold=self.params.threshold)
 

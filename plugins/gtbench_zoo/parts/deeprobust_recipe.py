@@ -1,4 +1,4 @@
-"""DeepRobust's checkpoint rule and initial weights, on which the published robustness tables rest."""
+"""DeepRobust's checkpoint rule and initial weights, on which published tables rest."""
 
 import torch
 from torch import Tensor
