@@ -12,7 +12,9 @@ from gtbench.version import __version__ as __version__
 if TYPE_CHECKING:
     from gtbench import nn as nn
     from gtbench.data.download import RemoteFile as RemoteFile
+    from gtbench.data.importing.api import import_dataset as import_dataset
     from gtbench.data.loading import load_graph as load_graph
+    from gtbench.describe import describe_dataset as describe_dataset
     from gtbench.errors import RequestError as RequestError
     from gtbench.errors import Skip as Skip
     from gtbench.errors import Undefined as Undefined
@@ -36,7 +38,9 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "data.download": ["RemoteFile"],
+    "data.importing.api": ["import_dataset"],
     "data.loading": ["load_graph"],
+    "describe": ["describe_dataset"],
     "errors": ["RequestError", "Skip", "Undefined"],
     "experiment.api": ["load", "run"],
     "graph.graph": ["Graph"],

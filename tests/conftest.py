@@ -1,4 +1,5 @@
 import os
+import tempfile
 from functools import partial
 
 import hypothesis
@@ -9,6 +10,9 @@ import gtbench
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when the kernels' module is imported
+# Now, not in a fixture: tests list the datasets while they are being collected.
+_HOME = tempfile.TemporaryDirectory()
+os.environ["GTBENCH_HOME"] = _HOME.name
 torch.set_num_threads(1)
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25

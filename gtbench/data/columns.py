@@ -2,6 +2,7 @@
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from gtbench.errors import RequestError
 from gtbench.graph.graph import Graph
@@ -12,15 +13,19 @@ def scale_features(graph: Graph, how: Scale) -> Graph:
     """Scale each column over all nodes. Constant columns become 0; sensitive ones are left."""
     if how == "none":
         return graph
-    x = graph.x.double()
+    x = scaled(graph.x, how)
+    x[:, graph.sensitive_columns] = graph.x[:, graph.sensitive_columns]
+    return graph.replace(x=x).settled()
+
+
+def scaled(x: Tensor, how: Scale) -> Tensor:
+    x = x.double()
     low, high = x.aminmax(dim=0)
     if how == "standard":
         centre, spread = x.mean(0), x.std(0, correction=0)
     else:
         centre, spread = (high + low) / 2, (high - low) / 2
-    scaled = ((x - centre) / spread).where(high > low, 0).float()
-    scaled[:, graph.sensitive_columns] = graph.x[:, graph.sensitive_columns]
-    return graph.replace(x=scaled).settled()
+    return ((x - centre) / spread).where(high > low, 0).float()
 
 
 def set_sensitive_feature(graph: Graph, wanted: bool) -> Graph:

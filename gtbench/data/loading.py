@@ -24,7 +24,7 @@ def load_graph(dataset: Named[Dataset]) -> Graph:
 
 def load_dataset(spec: Spec[Dataset]) -> Graph:
     try:
-        return apply_options(_parsed(spec), spec.params)
+        return apply_options(parsed(spec), spec.params)
     except RequestError as error:
         raise RequestError(f"{spec.label}: {error}") from error
 
@@ -43,7 +43,8 @@ def as_graph(loaded: Any) -> Graph:
     return loaded if isinstance(loaded, Graph) else Graph.from_pyg(loaded)
 
 
-def _parsed(spec: Spec[Dataset]) -> Graph:
+def parsed(spec: Spec[Dataset]) -> Graph:
+    """The graph before any option is applied."""
     if not spec.cls.cached or spec.cls.fingerprint is None:
         return _parse(spec)
     own = {k: v for k, v in spec.settings.items() if k not in parameters(Dataset.Params)}

@@ -81,6 +81,15 @@ class Graph:
         optional = ("sensitive", "train_mask", "val_mask", "test_mask")
         return Graph(data.x, data.edge_index, data.y, *(getattr(data, n, None) for n in optional))
 
+    def to_pyg(self) -> Any:
+        """A PyG `Data` with its own copy of all that `from_pyg` reads."""
+        try:
+            from torch_geometric.data import Data
+        except ImportError as error:
+            raise RequestError("to_pyg needs PyG: pip install torch-geometric.") from error
+        names = ("x", "edge_index", "y", "sensitive", *(f"{split}_mask" for split in SPLITS))
+        return Data(**{n: value.clone() for n in names if (value := getattr(self, n)) is not None})
+
     @property
     def x(self) -> Tensor:
         return self.features.dense()

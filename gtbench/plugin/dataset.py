@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -26,7 +27,18 @@ class Dataset(Component):
 
     cached: ClassVar[bool] = False
     """The graph depends on this class's source and parameters alone, so it is parsed only once."""
+    class_names: ClassVar[tuple[str, ...]] = ()
+    """What `gtbench data show` calls classes 0, 1 and so on."""
+    group_names: ClassVar[tuple[str, ...]] = ()
 
     def load(self) -> Graph:
         """The graph, with its standard split as masks if it has one."""
         raise NotImplementedError(f"{type(self).__name__} must define load()")
+
+    def column_names(self) -> Sequence[str]:
+        """The names of the columns of `load().x`, if they have any."""
+        return ()
+
+    def node_ids(self) -> Sequence[str]:
+        """What the source calls each node, if not its number."""
+        return ()

@@ -17,7 +17,7 @@ from typing import Any
 import pluggy
 
 from gtbench.errors import RequestError, suggest
-from gtbench.plugin import hooks
+from gtbench.plugin import hooks, imported
 
 KINDS = ("method", "attack", "metric", "dataset")
 BUILT_IN = "gtbench"
@@ -53,6 +53,16 @@ class Entry:
         return (text or "").strip().partition("\n")[0]
 
 
+class _ImportedEntry(Entry):
+    """Its target is the file that `gtbench data import` wrote."""
+
+    def load(self) -> type[Any]:
+        return pkgutil.resolve_name("gtbench.data.imported:dataset_class")(Path(str(self.target)))
+
+    def summary(self) -> str:
+        return imported.summary(Path(str(self.target)))
+
+
 def _docstring(target: str) -> str | None:
     module, _, name = target.partition(":")
     try:
@@ -85,6 +95,15 @@ class Registry:
                 self.add(point.load(), package)
             except Exception as error:
                 self.report(f"The plugin {package} was left out: {type(error).__name__}: {error}")
+
+    def refresh_imported(self) -> None:
+        """Imported datasets come and go while a process, such as a notebook's, is running."""
+        known = self.entries["dataset"].items()
+        self.entries["dataset"] = {n: e for n, e in known if not isinstance(e, _ImportedEntry)}
+        for path in imported.paths():
+            entry = _ImportedEntry("dataset", path.stem.lower(), str(path), imported.IMPORTED)
+            if clash := self.claim(entry):
+                self.report(f"{clash} It is the file {path}.")
 
     def add(self, plugin: object, package: str) -> None:
         """Register a module or an object that implements the hooks."""
@@ -134,9 +153,15 @@ def _by_name(offer: hooks.Offer) -> Mapping[str, type | str]:
     }
 
 
-@cache
 def installed() -> Registry:
-    """The registry of every installed plugin."""
+    """The registry of every installed plugin and imported dataset."""
+    registry = _installed_plugins()
+    registry.refresh_imported()
+    return registry
+
+
+@cache
+def _installed_plugins() -> Registry:
     registry = Registry()
     registry.add_installed()
     return registry

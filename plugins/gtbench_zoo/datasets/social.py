@@ -1,5 +1,6 @@
 """Social networks, whose edges are real ties."""
 
+import csv
 import random
 from dataclasses import dataclass
 
@@ -25,12 +26,18 @@ class NBA(gtbench.Dataset):
     """
 
     cached = True
+    class_names, group_names = ("not above median", "above median"), ("US", "not from the US")
+    not_features = ("user_id", "SALARY", "country")
+
+    def column_names(self) -> list[str]:
+        with fetch("nba/nba.csv").open(encoding="utf-8") as file:
+            return [name for name in next(csv.reader(file)) if name not in self.not_features]
 
     def load(self) -> gtbench.Graph:
         import pandas as pd  # slow to import, and a cached dataset never needs it
 
         table = pd.read_csv(fetch("nba/nba.csv"))
-        x = table.drop(columns=["user_id", "SALARY", "country"]).to_numpy(np.float64)
+        x = table.drop(columns=list(self.not_features)).to_numpy(np.float64)
         edges = _read_edges("nba/nba_relationship.txt", table["user_id"].to_numpy())
         labelled = np.flatnonzero(table["SALARY"] >= 0).tolist()
         random.Random(20).shuffle(labelled)

@@ -70,9 +70,15 @@ class Tabular(gtbench.Dataset):
     def edges(self, x: NDArray[np.float64]) -> NDArray[np.int64]:
         raise NotImplementedError
 
+    def features(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.drop(columns=[self.label, *self.dropped])
+
+    def column_names(self) -> list[str]:
+        return list(self.features(self.table()).columns)
+
     def load(self) -> gtbench.Graph:
         table = self.table()
-        x = table.drop(columns=[self.label, *self.dropped]).to_numpy(np.float64)
+        x = self.features(table).to_numpy(np.float64)
         y = (table[self.label] == 1).to_numpy(np.int64)
         split = nifty_split(y, self.training_labels)
         return gtbench.Graph(x, self.edges(x), y, table[self.sensitive], *split)
@@ -86,6 +92,7 @@ class German(Tabular):
     """
 
     label, sensitive, dropped = "GoodCustomer", "Gender", ("OtherLoansAtStore", "PurposeOfLoan")
+    class_names, group_names = ("bad credit risk", "good credit risk"), ("men", "women")
 
     def table(self) -> pd.DataFrame:
         table = _read_csv("german/german.csv")
@@ -103,6 +110,7 @@ class Bail(Tabular):
     """
 
     label, sensitive = "RECID", "WHITE"
+    class_names, group_names = ("did not reoffend", "reoffended"), ("not white", "white")
 
     def table(self) -> pd.DataFrame:
         return _read_csv("bail/bail.csv")
@@ -128,6 +136,7 @@ class Credit(Tabular):
     """
 
     label, sensitive, dropped = "NoDefaultNextMonth", "Age", ("Single",)
+    class_names, group_names = ("defaults", "pays next month"), ("older", "under 25")
     training_labels = 6000
 
     def table(self) -> pd.DataFrame:
@@ -144,6 +153,7 @@ class Income(Tabular):
     """
 
     label, sensitive = "income", "race"
+    class_names, group_names = ("up to $50,000", "over $50,000"), ("not Black", "Black")
     training_labels = 1000
 
     def table(self) -> pd.DataFrame:

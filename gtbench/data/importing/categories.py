@@ -1,0 +1,133 @@
+"""Columns of names: labels, groups and categorical features."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+
+from gtbench.data.importing.column import MISSING, Column, Integers, distinct, fold
+from gtbench.data.importing.options import Options
+from gtbench.data.importing.wording import listed, quoted
+from gtbench.errors import RequestError
+from gtbench.graph.inputs import MAX_CATEGORIES
+
+_NUMBER = re.compile(r"[+-]?\d{1,40}([.,]\d{0,40})?(e[+-]?\d{1,2})?", re.ASCII)
+_NO_AND_YES = [
+    ("0", "1"),
+    ("-1", "1"),
+    ("false", "true"),
+    ("f", "t"),
+    ("no", "yes"),
+    ("n", "y"),
+    ("negative", "positive"),
+    ("neg", "pos"),
+    ("-", "+"),
+]
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Each cell's place among `names`, or -1 for unknown."""
+
+    column: Column
+    codes: Integers
+    names: list[str]
+
+    @property
+    def counts(self) -> Integers:
+        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+
+    def recoded(self, places: Sequence[int], names: list[str]) -> Categories:
+        return Categories(self.column, np.array([*places, -1])[self.codes], names)
+
+    def in_words(self) -> str:
+        parts = [f"{quoted(n)} {count:,}" for n, count in zip(self.names, self.counts, strict=True)]
+        parts[8:] = [f"{len(parts) - 8} more"] if len(parts) > 8 else []
+        if (unknown := self.codes < 0).any():
+            spellings = distinct(self.column.text.filter(unknown))[0].to_pylist()
+            written = listed(filter(None, spellings), 4)
+            parts.append(f"unknown {unknown.sum():,}" + (f" (such as {written})" * bool(written)))
+        return ", ".join(parts)
+
+
+def plain_number(text: str) -> str | None:
+    """One spelling for 7, 07, 7.0, 7,0 and 7e+00, exact at any size."""
+    if not _NUMBER.fullmatch(text):
+        return None
+    digits = f"{Decimal(text.replace(',', '.')):f}"
+    digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return "0" if digits == "-0" else digits
+
+
+def key_of(text: str) -> str:
+    return plain_number(folded := fold(text)) or folded
+
+
+def read_categories(column: Column, exact: bool = False) -> Categories:
+    """Spellings of one name are one category. With `exact`, 01 and 1 stay two."""
+    texts, which = distinct(column.text)
+    spellings, uses = texts.to_pylist(), np.bincount(which).tolist()
+    keys = list(map(fold if exact else key_of, spellings))
+    missing = MISSING | column.also_missing | set(map(key_of, column.also_missing))
+    commonest = {key: text for _, text, key in sorted(zip(uses, spellings, keys, strict=True))}
+    order = sorted(commonest.keys() - missing)
+    names = [" ".join(unicodedata.normalize("NFC", commonest[key]).split()) for key in order]
+    if not exact and all(map(plain_number, order)):
+        names = order = sorted(order, key=Decimal)
+    places = {key: place for place, key in enumerate(order)}
+    return Categories(column, np.array([places.get(key, -1) for key in keys])[which], names)
+
+
+def read_groups(column: Column) -> Categories:
+    return _checked(_without_minus_one(read_categories(column)), "group", "groups")
+
+
+def read_labels(column: Column, options: Options) -> Categories:
+    """Of two classes, the positive one is class 1."""
+    labels = read_categories(column)
+    labels = _checked(_without_minus_one(labels), "class", "classes")
+    keys, where = list(map(key_of, labels.names)), f"{column.source}, column {quoted(column.name)}"
+    positive = set(map(key_of, options.positive))
+    if not positive and len(keys) > 2:
+        return labels
+    positive = positive or {yes for no, yes in _NO_AND_YES if {no, yes} == set(keys)}
+    if not positive:
+        raise RequestError(
+            f"{where} has the classes {listed(labels.names)}. F1 and the fairness gaps depend on "
+            "which is the positive one: name it with --positive."
+        )
+    if not positive < set(keys):
+        raise RequestError(
+            f"{where} has the classes {listed(labels.names, 30)}. --positive takes some of them, "
+            f"but not all; got {listed(options.positive)}."
+        )
+    sides = [int(key in positive) for key in keys]
+    names = [[n for n, s in zip(labels.names, sides, strict=True) if s == side] for side in (0, 1)]
+    return labels.recoded(sides, [" or ".join(side) for side in names])
+
+
+def _without_minus_one(found: Categories) -> Categories:
+    """Beside 0, 1 and so on, -1 is the field's way to write unknown."""
+    if found.names[:2] != ["-1", "0"] or len(found.names) == 2:
+        return found
+    return found.recoded(range(-1, len(found.names) - 1), found.names[1:])
+
+
+def _checked(found: Categories, one: str, many: str) -> Categories:
+    column, names = found.column, found.names
+    where = f"{column.source}, column {quoted(column.name)}"
+    if len(names) < 2:
+        holds = f"a single {one}, {listed(names)}" if names else f"no {one}"
+        rows = f"rows {column.rows[0]} to {column.rows[-1]}"
+        raise RequestError(f"{where} has {holds}, in {rows}. Name a column with two or more.")
+    if len(names) > MAX_CATEGORIES:
+        raise RequestError(
+            f"{where} has {len(names):,} different values, such as {listed(names[:3])}. The limit "
+            f"is {MAX_CATEGORIES} {many}: name another column, or put the values into bands."
+        )
+    return found

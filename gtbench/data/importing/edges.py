@@ -1,0 +1,135 @@
+"""From a table of pairs of ids to undirected edges."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from gtbench.data.importing.categories import plain_number
+from gtbench.data.importing.column import Column, Integers, as_text, fold
+from gtbench.data.importing.ids import ROUNDED, Ids, is_rounded
+from gtbench.data.importing.options import Options
+from gtbench.data.importing.readers import Grid
+from gtbench.data.importing.table import COMMENT, TOP_ROWS, Table, cut, top_rows
+from gtbench.data.importing.wording import counted, listed, quoted
+from gtbench.errors import RequestError
+from gtbench.graph.adjacency import key_pairs, pair_keys
+
+_ENDS = ("source|src|from|start|u", "target|dst|dest|destination|to|end|v")
+_NOT_AN_END = re.compile(r"|unnamed: \d+|__index_level_\d+__|index|id|weights?")
+_MOST_UNNAMED_COLUMNS = 4
+
+
+def read_edges(grid: Grid, ids: Ids, options: Options) -> tuple[Integers, list[str]]:
+    """The 2 × rows nodes that the file names, and notes on how it was read."""
+    header, start = (grid.header, 0) if grid.header else _find_start(grid, ids, options)
+    table = cut(grid, header, start)
+    ends = _find_ends(table, ids, options, has_header=header is not None)
+    (sources, loose), (targets, more_loose) = (ids.locate(end.text) for end in ends)
+    pairs = np.stack([sources, targets])
+    notes = [
+        f"{counted(table.num_rows, 'row')} from {quoted(ends[0].name)} to {quoted(ends[1].name)}"
+        if header
+        else f"{counted(table.num_rows, 'row')}, with no header"
+    ]
+    if not header and [end.text[0].as_py() for end in ends] == ["0", "1"]:
+        notes.append("the first row, 0 and 1, was read as an edge; delete it if it is a header")
+    if unused := [column.name for column in table.columns if column not in ends]:
+        notes.append(f"columns not used, as edges have no weights or types: {listed(unused)}")
+    if loose or more_loose:
+        notes.append("some ids matched only apart from letter case or the spelling of a number")
+    notes += [f"dropped {rows}" for rows in table.dropped]
+    if (unknown := (pairs < 0).any(0)).any():
+        if not options.skip_unknown or unknown.all():
+            raise _unknown_node(ends, pairs, ids)
+        notes.append(f"dropped {counted(int(unknown.sum()), 'row')} (an unknown node)")
+        pairs = pairs[:, ~unknown]
+    return pairs, notes
+
+
+def undirected(pairs: Integers, num_nodes: int) -> tuple[torch.Tensor, list[str]]:
+    """Each edge once, and notes on what was dropped."""
+    loops = pairs[0] == pairs[1]
+    keys = np.unique(pair_keys(torch.from_numpy(pairs), num_nodes).numpy()[~loops], sorted=True)
+    dropped = {
+        "a node to itself": int(loops.sum()),
+        "a repeat, or the reverse of another": int((~loops).sum()) - len(keys),
+    }
+    notes = [f"dropped {counted(count, 'edge')} ({why})" for why, count in dropped.items() if count]
+    return key_pairs(torch.from_numpy(keys), num_nodes).int(), notes
+
+
+def _find_start(grid: Grid, ids: Ids, options: Options) -> tuple[tuple[str, ...] | None, int]:
+    """The header, if there is one, and the first row of edges."""
+    top = top_rows(grid)
+    nodes = ids.locate(pa.array([cell for row in top for cell in row]))[0].reshape(len(top), -1)
+    rows = [at for at, row in enumerate(top) if any(row) and not re.match(COMMENT, row[0])]
+    wanted = {fold(name) for name in (options.source, options.target) if name}
+    for at in rows:
+        if wanted and wanted <= set(map(fold, top[at])) and not all(map(str.isdigit, wanted)):
+            return top[at], at + 1
+    first = next((at for at in rows if (nodes[at] >= 0).sum() >= 2), None)
+    if first is None:  # there will be a message, which should quote an edge and not a title
+        first = next((at for at in rows[1:] if sum(map(bool, top[at])) >= 2), 0)
+    for at in reversed([at for at in rows if at < first]):
+        cells = list(filter(None, top[at]))
+        if not (all(map(plain_number, cells)) or _names_a_node(top[at], nodes[at])):
+            last = max(place for place, cell in enumerate(top[at]) if cell)
+            is_title = len(cells) == 1 or not grid.columns[last][first].is_valid
+            return (None if is_title else top[at]), at + 1
+        first = at  # an edge to an unknown node, which must not pass for a header
+    return None, first
+
+
+def _names_a_node(row: Sequence[str], nodes: Integers) -> bool:
+    """Rather than being a remark such as `Edges:, 120`, in which a count happens to be an id."""
+    return bool((nodes[:2] >= 0).any()) and not row[0].endswith(":")
+
+
+def _find_ends(table: Table, ids: Ids, options: Options, has_header: bool) -> list[Column]:
+    if options.source and options.target:
+        return [table.find(options.source, "--source"), table.find(options.target, "--target")]
+    columns = table.columns
+    if len(columns) < 2 or (not has_header and len(columns) > _MOST_UNNAMED_COLUMNS):
+        raise RequestError(
+            f"{table.source}, row {columns[0].rows[0]} has {counted(len(columns), 'cell')}: "
+            f"{listed(column.text[0] for column in columns)}. Give one edge in each row, as two "
+            "ids, or name their columns with --source and --target."
+        )
+    if len(columns) == 2 or not has_header:
+        return columns[:2]
+    named = [
+        [c for c in columns if re.fullmatch(f"({words})[ _]?(node)?[ _]?(id)?", fold(c.name))]
+        for words in _ENDS
+    ]
+    if all(len(found) == 1 for found in named):
+        return [found[0] for found in named]
+    likely = [
+        column
+        for column in columns
+        if not _NOT_AN_END.fullmatch(fold(column.name))
+        and not pa.types.is_nested(column.cells.type)
+        and (ids.locate(as_text(column.cells[:TOP_ROWS]))[0] >= 0).mean() > 0.5
+    ]
+    if len(likely) != 2:
+        raise RequestError(
+            f"{table.source} has the columns {listed((c.name for c in columns), 30)}. Name those "
+            "of an edge's two nodes with --source and --target."
+        )
+    return likely
+
+
+def _unknown_node(ends: list[Column], pairs: Integers, ids: Ids) -> RequestError:
+    unknown = (pairs < 0).any(0)
+    at = int(unknown.argmax())
+    end = ends[int(pairs[0, at] >= 0)]
+    if is_rounded(end.text[at].as_py()):
+        return RequestError(f"{end.at(at)}: {end.example(at)} {ROUNDED}")
+    return RequestError(
+        f"{end.at(at)}: {end.example(at)} is not a node in {ids.column.source}, whose ids run from "
+        f"{ids.column.example(0)} to {ids.column.example(len(ids) - 1)} ({unknown.sum():,} of "
+        f"{counted(unknown.size, 'edge')} like this). Check --id, add the nodes, or drop such "
+        "edges with --skip-unknown."
+    )

@@ -1,0 +1,67 @@
+"""Node ids, which stay text so that 007 and 2^53 + 1 survive."""
+
+import re
+from collections import Counter
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from gtbench.data.importing.categories import key_of
+from gtbench.data.importing.column import Column, Integers, distinct, matches
+from gtbench.data.importing.readers import EXACT_FLOATS
+from gtbench.data.importing.wording import counted
+from gtbench.errors import RequestError
+
+_FLOAT = r"-?\d+[.,]0+|-?\d([.,]\d+)?e\+\d\d?"
+ROUNDED = "has been through a float, which rounds ids of this size. Export the ids as text."
+
+
+def is_rounded(text: str) -> bool:
+    as_float = re.fullmatch(_FLOAT, text, re.IGNORECASE | re.ASCII)
+    return bool(as_float) and abs(float(text.replace(",", "."))) >= EXACT_FLOATS
+
+
+class Ids:
+    def __init__(self, column: Column) -> None:
+        self.column = column
+        if len(blank := np.flatnonzero(matches(column.text, ""))):
+            raise RequestError(
+                f"{column.at(blank[0])}: the id is empty ({counted(len(blank), 'such row')}). "
+                "Give each node an id, and delete rows that are not nodes."
+            )
+        for at in np.flatnonzero(matches(column.text, _FLOAT)).tolist():
+            if is_rounded(column.text[at].as_py()):
+                raise RequestError(f"{column.at(at)}: {column.example(at)} {ROUNDED}")
+        self._texts, which = distinct(column.text)
+        if len(repeats := np.flatnonzero(pd.Index(which).duplicated())):
+            first = np.argmax(which == which[repeats[0]])
+            raise RequestError(
+                f"{column.at(repeats[0])}: the id {column.example(first)} is also in row "
+                f"{column.rows[first]} ({counted(len(repeats), 'repeat')} in all). Keep one row "
+                "for each node, or name another column with --id."
+            )
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def as_list(self) -> list[str]:
+        return self._texts.to_pylist()
+
+    def locate(self, texts: Any) -> tuple[Integers, int]:
+        """Each text's node or -1, and how many were found only under another spelling."""
+        spellings, which = distinct(texts)
+        nodes = pc.index_in(spellings, self._texts).fill_null(-1).to_numpy().astype(np.int64)
+        loose = nodes < 0
+        others = spellings.filter(loose).to_pylist()
+        nodes[loose] = [-1 if is_rounded(t) else self._by_key.get(key_of(t), -1) for t in others]
+        return nodes[which], int((loose & (nodes >= 0)).sum())
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        """7.0 finds 007, unless there is also a node 7."""
+        keys = list(map(key_of, self.as_list()))
+        uses = Counter(keys)
+        return {key: node for node, key in enumerate(keys) if uses[key] == 1}
