@@ -15,7 +15,7 @@ from torch import Tensor
 
 from gtbench.data.leaks import THRESHOLD, Leak, find_leaks
 from gtbench.data.loading import apply_options, as_graph, parsed
-from gtbench.data.summary import Summary
+from gtbench.data.summary import Summary, sizes_in_words
 from gtbench.errors import RequestError, Undefined
 from gtbench.graph.graph import SPLITS, Graph
 from gtbench.plugin.dataset import Dataset
@@ -67,7 +67,7 @@ class Description:
     def __repr__(self) -> str:
         text = Summary()
         text.add("Dataset", self.name)
-        sizes = f"{self.nodes:,} nodes, {self.edges:,} edges, {self.features:,} features"
+        sizes = sizes_in_words(self.nodes, self.edges, self.features)
         degree = f"mean degree {2 * self.edges / self.nodes:.1f}"
         text.add("Size", sizes, f"{degree}; nodes without an edge: {self.isolated:,}")
         text.add("Split", ", ".join(f"{count:,} {name}" for name, count in self.split.items()))

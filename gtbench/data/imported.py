@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from gtbench import files
-from gtbench.data.summary import printable
+from gtbench.data.summary import printable, sizes_in_words
 from gtbench.errors import RequestError
 from gtbench.graph.graph import Graph
 from gtbench.plugin.dataset import Dataset, Scale
@@ -39,7 +39,7 @@ class Content:
 
     def sizes(self) -> str:
         nodes, features = self.x.shape
-        return f"{nodes:,} nodes, {self.pairs.shape[1]:,} edges, {features:,} features"
+        return sizes_in_words(nodes, self.pairs.shape[1], features)
 
 
 def write(path: Path, content: Content) -> None:

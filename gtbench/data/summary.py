@@ -4,12 +4,18 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
+from gtbench.data.importing.wording import counted
+
 _MOST_ROWS = 200
 
 
 def printable(text: str) -> str:
     """Users' text with its line breaks and terminal codes spelled out."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def sizes_in_words(nodes: int, edges: int, features: int) -> str:
+    return f"{counted(nodes, 'node')}, {counted(edges, 'edge')}, {counted(features, 'feature')}"
 
 
 class Summary:

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterable
 from dataclasses import replace as changed
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,9 +14,9 @@ import torch
 from gtbench.data import imported, leaks
 from gtbench.data.importing import arrays, limits
 from gtbench.data.importing.column import Integers
-from gtbench.data.importing.edges import read_edges, undirected
+from gtbench.data.importing.edges import is_edge, read_edges, undirected
 from gtbench.data.importing.neighbours import nearest_neighbours
-from gtbench.data.importing.nodes import Nodes, read_nodes
+from gtbench.data.importing.nodes import Nodes, is_header, read_nodes
 from gtbench.data.importing.options import DateOrder, Decimal, Options
 from gtbench.data.importing.readers import Source, read_grid
 from gtbench.data.importing.sets import settle_sets
@@ -108,7 +109,8 @@ def import_dataset(
     )
     path = path_of(_free_name(name, replace))  # again, as reading may have taken a while
     imported.write(path, content)
-    summary.add("Imported", f"{name}: {content.sizes()}", f"kept in {path}")
+    and_group = ", besides the sensitive attribute" if groups else ""
+    summary.add("Imported", f"{name}: {content.sizes()}{and_group}", f"kept in {path}")
     return summary
 
 
@@ -186,7 +188,7 @@ def _read_nodes(
         uses = [(name, archive.used.get(name, "not used")) for name in archive.names]
         found, origin = changed(found, columns=uses), archive.source
     else:
-        grid = read_grid(given, "nodes", limits.NODES, options.nodes_sheet, options.encoding)
+        grid = read_grid(given, "nodes", options, partial(is_header, options))
         found, origin = read_nodes(grid, options), f"{grid.source} ({grid.form})"
     summary.add("Nodes", origin, *found.notes)
     summary.add_table("Columns", found.columns)
@@ -204,7 +206,7 @@ def _read_edges(given: Any, found: Nodes, options: Options, summary: Summary) ->
             pairs = arrays.pairs_of(archive, len(found.x))
         summary.add("Edges", archive.source, f"{pairs.shape[1]:,} listed, by row number from 0")
         return pairs
-    grid = read_grid(given, "edges", limits.EDGES, options.edges_sheet, options.encoding)
+    grid = read_grid(given, "edges", options, partial(is_edge, found))
     pairs, notes = read_edges(grid, found.ids, options)
     summary.add("Edges", f"{grid.source} ({grid.form})", *notes)
     if options.id is None:

@@ -65,6 +65,8 @@ def plain_number(text: str) -> str | None:
 
 
 def key_of(text: str) -> str:
+    if text.isascii() and text.isdigit():  # the common case among millions of ids
+        return text.lstrip("0") or "0"
     return plain_number(folded := fold(text)) or folded
 
 

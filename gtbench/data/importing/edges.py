@@ -10,9 +10,10 @@ import torch
 from gtbench.data.importing.categories import plain_number
 from gtbench.data.importing.column import Column, Integers, as_text, fold
 from gtbench.data.importing.ids import ROUNDED, Ids, is_rounded
+from gtbench.data.importing.nodes import Nodes
 from gtbench.data.importing.options import Options
-from gtbench.data.importing.readers import Grid
-from gtbench.data.importing.table import COMMENT, TOP_ROWS, Table, cut, top_rows
+from gtbench.data.importing.readers import TOP_ROWS, Grid
+from gtbench.data.importing.table import COMMENT, Table, cut, top_rows
 from gtbench.data.importing.wording import counted, listed, quoted
 from gtbench.errors import RequestError
 from gtbench.graph.adjacency import key_pairs, pair_keys
@@ -22,13 +23,19 @@ _NOT_AN_END = re.compile(r"|unnamed: \d+|__index_level_\d+__|index|id|weights?")
 _MOST_UNNAMED_COLUMNS = 4
 
 
+def is_edge(nodes: Nodes, row: list[str]) -> bool:
+    """It names two nodes, and is too short to be a row of the node table."""
+    found = nodes.ids.locate(as_text(pa.array(row)))[0] >= 0
+    return found.sum() >= 2 and sum(map(bool, row)) < max(3, len(nodes.columns))
+
+
 def read_edges(grid: Grid, ids: Ids, options: Options) -> tuple[Integers, list[str]]:
     """The 2 × rows nodes that the file names, and notes on how it was read."""
     header, start = (grid.header, 0) if grid.header else _find_start(grid, ids, options)
     table = cut(grid, header, start)
     ends = _find_ends(table, ids, options, has_header=header is not None)
-    (sources, loose), (targets, more_loose) = (ids.locate(end.text) for end in ends)
-    pairs = np.stack([sources, targets])
+    nodes, loose = ids.locate(pa.chunked_array([c for end in ends for c in end.text.chunks]))
+    pairs = nodes.reshape(2, -1)
     notes = [
         f"{counted(table.num_rows, 'row')} from {quoted(ends[0].name)} to {quoted(ends[1].name)}"
         if header
@@ -38,7 +45,7 @@ def read_edges(grid: Grid, ids: Ids, options: Options) -> tuple[Integers, list[s
         notes.append("the first row, 0 and 1, was read as an edge; delete it if it is a header")
     if unused := [column.name for column in table.columns if column not in ends]:
         notes.append(f"columns not used, as edges have no weights or types: {listed(unused)}")
-    if loose or more_loose:
+    if loose:
         notes.append("some ids matched only apart from letter case or the spelling of a number")
     notes += [f"dropped {rows}" for rows in table.dropped]
     if (unknown := (pairs < 0).any(0)).any():
@@ -52,7 +59,8 @@ def read_edges(grid: Grid, ids: Ids, options: Options) -> tuple[Integers, list[s
 def undirected(pairs: Integers, num_nodes: int) -> tuple[torch.Tensor, list[str]]:
     """Each edge once, and notes on what was dropped."""
     loops = pairs[0] == pairs[1]
-    keys = np.unique(pair_keys(torch.from_numpy(pairs), num_nodes).numpy()[~loops], sorted=True)
+    keys = np.sort(pair_keys(torch.from_numpy(pairs), num_nodes).numpy()[~loops])
+    keys = keys[np.diff(keys, prepend=-1) > 0]  # ten times faster than np.unique's hash table
     dropped = {
         "a node to itself": int(loops.sum()),
         "a repeat, or the reverse of another": int((~loops).sum()) - len(keys),
@@ -70,6 +78,8 @@ def _find_start(grid: Grid, ids: Ids, options: Options) -> tuple[tuple[str, ...]
     for at in rows:
         if wanted and wanted <= set(map(fold, top[at])) and not all(map(str.isdigit, wanted)):
             return top[at], at + 1
+    if len(rows) == 1 and (nodes[rows[0]] < 0).all():
+        return top[rows[0]], rows[0] + 1
     first = next((at for at in rows if (nodes[at] >= 0).sum() >= 2), None)
     if first is None:  # there will be a message, which should quote an edge and not a title
         first = next((at for at in rows[1:] if sum(map(bool, top[at])) >= 2), 0)

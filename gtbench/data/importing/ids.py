@@ -30,7 +30,7 @@ class Ids:
         if len(blank := np.flatnonzero(matches(column.text, ""))):
             raise RequestError(
                 f"{column.at(blank[0])}: the id is empty ({counted(len(blank), 'such row')}). "
-                "Give each node an id, and delete rows that are not nodes."
+                "Give each node an id, and delete rows that are not nodes, such as one of units."
             )
         for at in np.flatnonzero(matches(column.text, _FLOAT)).tolist():
             if is_rounded(column.text[at].as_py()):
@@ -56,8 +56,12 @@ class Ids:
         nodes = pc.index_in(spellings, self._texts).fill_null(-1).to_numpy().astype(np.int64)
         loose = nodes < 0
         others = spellings.filter(loose).to_pylist()
-        nodes[loose] = [-1 if is_rounded(t) else self._by_key.get(key_of(t), -1) for t in others]
+        nodes[loose] = list(map(self._by_other_spelling, others))
         return nodes[which], int((loose & (nodes >= 0)).sum())
+
+    def _by_other_spelling(self, text: str) -> int:
+        key = key_of(text)
+        return -1 if len(key) > 15 and is_rounded(text) else self._by_key.get(key, -1)
 
     @cached_property
     def _by_key(self) -> dict[str, int]:

@@ -40,6 +40,10 @@ class Nodes:
     """Each column's name, and what was done with it."""
 
 
+def is_header(options: Options, row: list[str]) -> bool:
+    return fold(options.label or "") in map(fold, row)
+
+
 def read_nodes(grid: Grid, options: Options) -> Nodes:
     given = {role: getattr(options, role) for role in ("id", "label", "sensitive", "split")}
     named = {role: name for role, name in given.items() if name is not None}

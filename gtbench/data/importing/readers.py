@@ -2,26 +2,30 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import chardet
 import clevercsv
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 import python_calamine
 
 from gtbench.data.importing import limits
+from gtbench.data.importing.options import Options
 from gtbench.data.importing.wording import listed, quoted
 from gtbench.errors import RequestError
 
 Source = str | Path | pd.DataFrame
+Telltale = Callable[[list[str]], bool]
 
+TOP_ROWS = 100
 EXACT_FLOATS = 2**53
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PARQUET = {".parquet", ".pq"}
@@ -43,9 +47,11 @@ class Grid:
 
 
 def read_grid(
-    given: Source, role: str, most_rows: int, sheet: str | None, encoding: str | None
+    given: Source, role: Literal["nodes", "edges"], options: Options, telltale: Telltale
 ) -> Grid:
-    """`role` is `nodes` or `edges`."""
+    """`telltale` knows a row of the wanted table, which picks it from a workbook's sheets."""
+    most_rows = limits.NODES if role == "nodes" else limits.EDGES
+    sheet = options.nodes_sheet if role == "nodes" else options.edges_sheet
     if isinstance(given, pd.DataFrame):
         return _from_frame(given, f"the frame of {role}", most_rows)
     path = Path(given).expanduser()
@@ -56,10 +62,10 @@ def read_grid(
         )
     with reading(path):
         if suffix in _WORKBOOKS:
-            return _from_workbook(path, role, sheet)
+            return _from_workbook(path, role, sheet, telltale)
         if suffix in _PARQUET:
             return _from_parquet(path, most_rows)
-        return _from_text(path, most_rows, encoding)
+        return _from_text(path, most_rows, options.encoding)
 
 
 @contextmanager
@@ -98,41 +104,81 @@ def _from_text(path: Path, most_rows: int, encoding: str | None) -> Grid:
     text.seek(0)
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        columns = _columns(str(path), reader)
+        top = list(islice(reader, TOP_ROWS))
+        parts = _batches(str(path), top)
+        body = _regular_body(content, encoding, separator, reader.line_num, len(top[-1]))
+        parts += _batches(str(path), reader) if body is None else [body]
     except csv.Error as error:
         raise RequestError(
             f"{path}, line {reader.line_num}: {error}. Look for a stray or unclosed quotation "
             "mark on this line or above it."
         ) from error
     form = f"{encoding.lower()} text, separated by {_SEPARATORS[separator]}"
-    return Grid(str(path), form, columns, separator=separator)
+    return Grid(str(path), form, _joined(parts), separator=separator)
 
 
-def _columns(source: str, rows: Iterable[Sequence[str]]) -> list[pa.ChunkedArray]:
+def _regular_body(content: bytes, encoding: str, separator: str, skip: int, width: int) -> Any:
+    """The lines after the first `skip`, if each is a row of `width` cells. Else None.
+
+    Arrow is ten times faster than `csv`, but takes neither ragged rows nor padded quotes.
+    """
+    names = list(map(str, range(width)))
+    if not names or f'{separator} "'.encode() in content:
+        return None
+    try:
+        body = arrow_csv.read_csv(
+            pa.BufferReader(content),
+            arrow_csv.ReadOptions(
+                column_names=names, skip_rows=skip, encoding=encoding, block_size=2**24
+            ),
+            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowException:
+        return None
+    lines = content.count(b"\n") + (not content.endswith(b"\n"))
+    return body if skip + len(body) == lines else None  # an unclosed quote swallows lines
+
+
+def _joined(parts: list[pa.Table]) -> list[pa.ChunkedArray]:
+    return pa.concat_tables(parts, promote_options="default").columns
+
+
+def _batches(source: str, rows: Iterable[Sequence[str]]) -> list[pa.Table]:
     # The garbage collector soon stops visiting tuples of text, but would keep visiting lists.
     pending, parts = (tuple(row) or ("",) for row in rows), []
     while batch := list(islice(pending, _ROWS_AT_ONCE)):
         limits.check(source, max(map(len, batch)), limits.COLUMNS, "columns")
         columns = enumerate(zip_longest(*batch))
         parts.append(pa.table({str(at): pa.array(cells, pa.string()) for at, cells in columns}))
-    return pa.concat_tables(parts, promote_options="default").columns
+    return parts
 
 
-def _from_workbook(path: Path, role: str, wanted: str | None) -> Grid:
+def _from_workbook(path: Path, role: str, wanted: str | None, telltale: Telltale) -> Grid:
     remedy = "Save the sheet as CSV."
     limits.check(str(path), path.stat().st_size, limits.WORKBOOK_BYTES, "bytes", remedy)
     with python_calamine.CalamineWorkbook.from_path(path) as book:
         names = [n for n in book.sheet_names if n.strip().lower() == (wanted or role).lower()]
-        sheets = [s for s in map(book.get_sheet_by_name, names or book.sheet_names) if s.height]
+        every = (
+            book.get_sheet_by_name(n, load_merged_cells=False) for n in names or book.sheet_names
+        )
+        sheets = [sheet for sheet in every if sheet.height]
         if not sheets:
             raise RequestError(f"{path} is empty. Export it again.")
-        if len(sheets) > 1 or (wanted and not names):
+        if len(sheets) > 1:
+            sheets = [sheet for sheet in sheets if any(map(telltale, _rows(sheet, TOP_ROWS)))]
+        if len(sheets) != 1 or (wanted and not names):
             raise RequestError(
                 f"{path} has the sheets {listed(book.sheet_names, 30)}. Choose one with "
                 f"--{role}-sheet."
             )
-    rows = (list(map(_as_text, row)) for row in sheets[0].to_python(skip_empty_area=False))
-    return Grid(str(path), f"sheet {quoted(sheets[0].name)}", _columns(str(path), rows))
+    return Grid(
+        str(path), f"sheet {quoted(sheets[0].name)}", _joined(_batches(str(path), _rows(sheets[0])))
+    )
+
+
+def _rows(sheet: python_calamine.CalamineSheet, most: int | None = None) -> Iterator[list[str]]:
+    return (list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False, nrows=most))
 
 
 def _as_text(cell: Any) -> str:

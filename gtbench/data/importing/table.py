@@ -11,11 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gtbench.data.importing.column import Column, Flags, as_text, flags, fold, matches
-from gtbench.data.importing.readers import Grid
+from gtbench.data.importing.readers import TOP_ROWS, Grid
 from gtbench.data.importing.wording import counted, listed, quoted
 from gtbench.errors import RequestError
 
-TOP_ROWS = 100
 COMMENT = r"(?:```|#$|[#%][#%\s]|%$).*"
 _TOTALS = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale|итого|合计|合計|합계):?")
 
@@ -107,7 +106,8 @@ def _filled(cells: pa.ChunkedArray) -> Flags:
 def _remarks(first: Column, counts: np.ndarray) -> dict[str, Flags]:
     """Rows that are about the data and not part of it."""
     text = as_text(first.cells)
-    comments = (matches(text, COMMENT) & (counts == 1)) | matches(text, "[#%]")
+    comments = flags(pc.is_in(text, pa.array(["#", "%"])))
+    comments[counts == 1] = matches(text.filter(counts == 1), COMMENT)
     notes, totals = np.zeros_like(comments), np.zeros_like(comments)
     for at in np.flatnonzero((counts > 0) & ~comments)[::-1][:TOP_ROWS].tolist():
         words = fold(text[at].as_py())
