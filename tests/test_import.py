@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import os
 import pickle
 import shutil
 import subprocess
@@ -186,6 +187,8 @@ EDGE_FORMS = {
     "comments": lambda: (
         "# Nodes: 120, edges: 300\n# From\tTo\n" + text(links(), header=False, sep="\t")
     ),
+    "pandas header": lambda: text(links().set_axis([0, 1], axis=1)),
+    "pandas header and index": lambda: text(links().set_axis([0, 1], axis=1), index=True),
     "title": lambda: "Who knows whom here\n" + text(links(), header=False, sep=" "),
     "weight first": lambda: text(links().assign(weight=1)[["weight", "source", "target"]]),
     "own names": lambda: text(
@@ -298,6 +301,39 @@ def test_columns_of_every_kind():
     assert "18 missing, filled with the median" in printed
 
 
+@pytest.mark.parametrize(
+    "cells, expected",
+    [
+        (["(1,200.50)", "−3", "1,23,456.5"], [-1200.5, -3, 123456.5]),
+        (["12%", "3.5 %"], [12, 3.5]),
+        (["١٢", "\uff13"], [12, 3]),
+        (["-999.0", "1", "3"], [2, 1, 3]),
+        (["9999-12-31", "1970-01-02T13:00:00+01:00"], [2932896, 1.5]),
+        (["1/13/1970 6:00 PM", "1/2/1970 6:00 AM"], [12.75, 1.25]),
+    ],
+)
+def test_spellings_of_numbers_and_dates(cells, expected):
+    bring(people(value=cycled(*cells)), missing=-999)
+    assert features()["value"].tolist() == cycled(*expected)
+
+
+def test_names_with_commas_between_tabs():
+    ids = [f"Lee {at}, Ann" for at in range(N)]
+    bring(people(id=ids), text(links(ids), header=False, sep="\t"))
+    assert named_edges() == edge_set(links(ids))
+
+
+@pytest.mark.real_data
+def test_nbas_files_import_as_the_built_in_graph():
+    paths = (
+        Path(os.environ["GTBENCH_DATA"], "nba", n) for n in ("nba.csv", "nba_relationship.txt")
+    )
+    gtbench.import_dataset("mine", *paths, id="user_id", label="SALARY", sensitive="country")
+    ours, built_in = gtbench.load_graph("mine"), gtbench.load_graph("nba")
+    for name in ("x", "edge_index", "y", "sensitive"):
+        assert torch.equal(getattr(ours, name), getattr(built_in, name))
+
+
 def test_a_parquet_column_of_vectors_is_several_features():
     vectors = np.random.default_rng(0).random((N, 3), np.float32)
     bring(written("n.parquet", people(vector=list(vectors)).to_parquet))
@@ -353,6 +389,12 @@ BAD_INPUT = {
         edges=text(links()) + "001,999\n"
     ),
     "edges.csv, row 1,.*'998' is not a node": lambda: bring(edges="998,999\n001,002\n"),
+    "row 1,.*'u998' is not a node": lambda: bring(
+        people(id=[f"u{at}" for at in range(N)]), "u998,u999\nu1,u2\n"
+    ),
+    "columns '1', '2', '3'.*--source": lambda: bring(
+        people(id=range(N)), text(links(range(N)), index=True, header=False)
+    ),
     "row 2.*through a float": lambda: bring(people(id=BIG), links(BIG).astype(float)),
     "n.xlsx, row 2.*through a float": lambda: bring(
         written("n.xlsx", people(id=list(map(int, BIG))).to_excel)
@@ -366,8 +408,8 @@ BAD_INPUT = {
     "'bad', 'good'.*--positive": lambda: bring(people(hired=cycled("good", "bad"))),
     "'1', '2'.*--positive": lambda: bring(people(hired=cycled(1, 2))),
     "--positive takes some.*'maybe'": lambda: bring(positive="maybe"),
-    "row 6.*the group 'X' has 1 labelled node": lambda: bring(with_cell("sex", "X")),
-    "row 6.*the class 'yse' has 1": lambda: bring(with_cell("hired", "yse")),
+    "row 6.*the group 'X', one of 3, has 1 labelled node": lambda: bring(with_cell("sex", "X")),
+    "row 6.*the class 'yse', one of 3, has 1": lambda: bring(with_cell("hired", "yse")),
     "row 6.*'about 5' is not a number": lambda: bring(with_cell("income", "about 5")),
     "row 6.*'2021-02-30' is not a date": lambda: bring(with_cell("joined", "2021-02-30")),
     "row 2.*'1,500'.*--decimal": lambda: bring(people(income=cycled("1,500", "20"))),

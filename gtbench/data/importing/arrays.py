@@ -44,12 +44,16 @@ class Archive:
     def first_of(self, names: tuple[str, ...]) -> str | None:
         return next((name for name in names if name in self.names), None)
 
-    def get(self, name: str | None, part: str) -> np.ndarray:
-        if name not in self.names:
+    def one_of(self, names: tuple[str, ...], part: str) -> str:
+        if (name := self.first_of(names)) is None:
             raise RequestError(
-                f"{self.source} has no array {f'{quoted(name)} ' if name else ''}for the {part}. "
-                f"It has {listed(self.names, 60)}; docs/your-data.md gives the names to use."
+                f"{self.source} has no array for the {part}. Call it {quoted(names[0])}; the "
+                f"arrays there are {listed(self.names, 60)}."
             )
+        return name
+
+    def get(self, name: str, part: str) -> np.ndarray:
+        self.one_of((name,), part)
         self.used[name] = part
         try:
             return self._arrays[name]
@@ -65,7 +69,7 @@ class Archive:
         matrix.check_format()  # scipy would otherwise trust the indices
         return matrix
 
-    def column(self, name: str | None, part: str, size: int) -> Column:
+    def column(self, name: str, part: str, size: int) -> Column:
         values = self.get(name, part)
         if part == "label" and values.ndim == 2 and values.shape[1] > 1 and _is_one_hot(values):
             values = np.where(values.any(1), values.argmax(1), -1)
@@ -74,7 +78,7 @@ class Archive:
                 f"{self.source}: the array {quoted(name)} has shape {values.shape}. Give one value "
                 f"for each of the {size:,} nodes."
             )
-        return Column(self.source, str(name), pa.array(values.ravel()), np.arange(size))
+        return Column(self.source, name, pa.array(values.ravel()), np.arange(size))
 
 
 @contextmanager
@@ -93,13 +97,13 @@ def nodes_of(archive: Archive, options: Options) -> Nodes:
     x = _features(archive)
     filled = fill_with_medians(x)
     names = {
-        "label": options.label or archive.first_of(_LABELS),
+        "label": options.label or archive.one_of(_LABELS, "label"),
         "sensitive attribute": options.sensitive or archive.first_of(_GROUPS),
         "id": options.id,
         "split": options.split,
     }
-    parts = [part for part, name in names.items() if name or part == "label"]
-    table = Table(archive.source, [archive.column(names[p], p, len(x)) for p in parts], [])
+    parts = {part: archive.column(name, part, len(x)) for part, name in names.items() if name}
+    table = Table(archive.source, list(parts.values()), [])
     columns = dict(zip(parts, with_missing(table, options.missing).columns, strict=True))
     sensitive, split = columns.get("sensitive attribute"), columns.get("split")
     return Nodes(
@@ -119,7 +123,7 @@ def nodes_of(archive: Archive, options: Options) -> Nodes:
 
 def pairs_of(archive: Archive, num_nodes: int) -> Integers:
     """Edges as row numbers, from a list of pairs or from an adjacency matrix."""
-    name = archive.first_of(_EDGES)
+    name = archive.one_of(_EDGES, "edges")
     if name in _SPARSE_PREFIXES:
         # For CSC this is the transpose, which is the same undirected graph.
         pairs = np.stack(archive.sparse(_SPARSE_PREFIXES[name], "edges").nonzero())
@@ -135,7 +139,7 @@ def pairs_of(archive: Archive, num_nodes: int) -> Integers:
 
 
 def _features(archive: Archive) -> np.ndarray:
-    name = archive.first_of(_FEATURES)
+    name = archive.one_of(_FEATURES, "features")
     x = (
         archive.sparse("attr_", "features")
         if name == "attr_data"

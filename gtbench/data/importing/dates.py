@@ -16,6 +16,7 @@ _YEAR_FIRST = r"\d{4}[-/.]\d\d?([-/.]\d\d?)?"
 _YEAR_LAST = r"(\d\d?)[-/.](\d\d?)[-/.](?:\d{4}|\d\d)"
 _IN_WORDS = rf"(\d\d?\.?[- ]{_MONTH}|{_MONTH}\.? \d\d?(st|nd|rd|th)?)[-., ]+\d{{2,4}}"
 _TIME = r"([T, ]+\d.{0,30})?"
+_EPOCH, _DAY = np.datetime64(0, "s"), np.timedelta64(1, "D")
 
 
 def read_dates(column: Column, order: DateOrder | None) -> Floats | None:
@@ -66,5 +67,5 @@ def _days(text: "pd.Series[str]", day_first: bool) -> Floats:
             read = pd.to_datetime(
                 text[left], format=form, dayfirst=day_first, utc=True, errors="coerce"
             )
-            days[left] = (read - pd.Timestamp(0, tz="UTC")).dt.total_seconds() / 86_400
+            days[left] = (read.dt.tz_localize(None).to_numpy("datetime64[s]") - _EPOCH) / _DAY
     return days

@@ -1,7 +1,6 @@
 """From a table of pairs of ids to undirected edges."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -84,18 +83,25 @@ def _find_start(grid: Grid, ids: Ids, options: Options) -> tuple[tuple[str, ...]
     if first is None:  # there will be a message, which should quote an edge and not a title
         first = next((at for at in rows[1:] if sum(map(bool, top[at])) >= 2), 0)
     for at in reversed([at for at in rows if at < first]):
-        cells = list(filter(None, top[at]))
-        if not (all(map(plain_number, cells)) or _names_a_node(top[at], nodes[at])):
-            last = max(place for place, cell in enumerate(top[at]) if cell)
-            is_title = len(cells) == 1 or not grid.columns[last][first].is_valid
+        if _is_pandas_header(top[at], nodes[at]):
+            return top[at], at + 1
+        if not _is_bad_edge(top[at], nodes[at], top[first]):
+            filled = [place for place, cell in enumerate(top[at]) if cell]
+            is_title = len(filled) == 1 or not grid.columns[filled[-1]][first].is_valid
             return (None if is_title else top[at]), at + 1
-        first = at  # an edge to an unknown node, which must not pass for a header
-    return None, first
+        first = at
+    return (top[first], first + 1) if _is_pandas_header(top[first], nodes[first]) else (None, first)
 
 
-def _names_a_node(row: Sequence[str], nodes: Integers) -> bool:
-    """Rather than being a remark such as `Edges:, 120`, in which a count happens to be an id."""
-    return bool((nodes[:2] >= 0).any()) and not row[0].endswith(":")
+def _is_pandas_header(row: tuple[str, ...], nodes: Integers) -> bool:
+    return row[:3] == ("", "0", "1") or (row[:2] == ("0", "1") and bool((nodes[:2] < 0).any()))
+
+
+def _is_bad_edge(row: tuple[str, ...], nodes: Integers, edge: tuple[str, ...]) -> bool:
+    """An edge to an unknown node must not pass for a header, nor `Edges:,120` for an edge."""
+    shapes = [[re.sub(r"\d+", "0", cell) for cell in cells[:2]] for cells in (row, edge)]
+    names_a_node = bool((nodes[:2] >= 0).any()) and not row[0].endswith(":")
+    return names_a_node or shapes[0] == shapes[1] or all(map(plain_number, filter(None, row)))
 
 
 def _find_ends(table: Table, ids: Ids, options: Options, has_header: bool) -> list[Column]:
@@ -108,7 +114,9 @@ def _find_ends(table: Table, ids: Ids, options: Options, has_header: bool) -> li
             f"{listed(column.text[0] for column in columns)}. Give one edge in each row, as two "
             "ids, or name their columns with --source and --target."
         )
-    if len(columns) == 2 or not has_header:
+    top = as_text(columns[0].cells[:TOP_ROWS]).to_pylist() if not has_header else []
+    may_number_rows = len(top) > 3 and top == list(map(str, range(len(top))))
+    if len(columns) == 2 or not (has_header or may_number_rows):
         return columns[:2]
     named = [
         [c for c in columns if re.fullmatch(f"({words})[ _]?(node)?[ _]?(id)?", fold(c.name))]

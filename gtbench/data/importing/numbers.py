@@ -1,5 +1,6 @@
 """Numbers as people write them: 1234.5, 1.234,5, 1 234,5, $1,234.50 or 12%."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from gtbench.data.importing.categories import plain_number
 from gtbench.data.importing.column import Column, Flags, as_text, matches
 from gtbench.data.importing.options import Decimal
 from gtbench.data.importing.wording import counted
@@ -47,15 +49,18 @@ def _has_comma(columns: Sequence[Column]) -> bool:
 
 def read_numbers(column: Column, usual: Decimal | None) -> Floats | None:
     """The column's values, with NaN where missing. None if it is not a column of numbers."""
-    if column.holds_numbers and not column.also_missing:
-        return column.cells.cast(pa.float64(), safe=False).to_numpy().copy()
-    known = column.known
-    text = column.text if known.all() else column.text.filter(pa.array(known))
-    found = _plain(text) if usual == "point" or column.holds_numbers else None
-    if found is None and (found := _spelled(column, _bare(text), usual)) is None:
-        return None
-    values = np.full(len(known), np.nan)
-    values[known] = found
+    if column.holds_numbers:
+        values = column.cells.cast(pa.float64(), safe=False).to_numpy().copy()
+    else:
+        known = column.known
+        text = column.text if known.all() else column.text.filter(pa.array(known))
+        found = _plain(text) if usual == "point" else None
+        if found is None and (found := _spelled(column, _bare(text), usual)) is None:
+            return None
+        values = np.full(len(known), np.nan)
+        values[known] = found
+    markers = [float(number) for number in map(plain_number, column.also_missing) if number]
+    values[np.isin(values, markers)] = np.nan  # -999 also means -999.0
     return values
 
 
@@ -93,6 +98,10 @@ def _bare(text: Any) -> Any:
     """Without a currency or percent sign, and in plain digits."""
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
+        if matches(text, r".*[^\P{Nd}0-9].*").any():
+            digits = (re.sub(r"\d", lambda digit: str(int(digit[0])), t) for t in text.to_pylist())
+            text = pa.chunked_array([list(digits)])
+    text = pc.replace_substring_regex(text, r"^\((.*\d.*)\)$", r"-\1")  # as accountants write
     return pc.replace_substring_regex(text, r"^([+-]?)\p{Sc} ?| ?[\p{Sc}%]$", r"\1")
 
 

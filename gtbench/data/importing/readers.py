@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -99,7 +100,9 @@ def _from_text(path: Path, most_rows: int, encoding: str | None) -> Grid:
     sample = "".join(text.readlines(20_000))[:200_000].replace("\0", "")
     if not sample.strip():
         raise RequestError(f"{path} is empty. Export it again.")
-    dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
+    # "Lee, Ann<tab>Ray, Bob" splits as evenly at its commas, but nobody types tabs into names.
+    tabbed = all("\t" in line for line in sample.splitlines()) and not re.search("[,;]\t", sample)
+    dialect = clevercsv.Detector().detect(sample, delimiters="\t" if tabbed else _SEPARATORS)
     separator = (dialect and dialect.delimiter) or ","
     text.seek(0)
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)

@@ -82,7 +82,8 @@ def _spread(found: Categories, sets: Integers) -> Integers:
 def _too_small(kind: str, found: Categories, place: int, size: int) -> RequestError:
     column, name = found.column, found.names[place]
     return RequestError(
-        f"{column.at(np.argmax(found.codes == place))}: the {kind} {quoted(name)} has "
+        f"{column.at(np.argmax(found.codes == place))}: the {kind} {quoted(name)}, one of "
+        f"{len(found.names)}, has "
         f"{counted(size, 'labelled node')}, and a split needs {len(_TURNS)}. Merge it with another "
         f"{kind}, or make it unknown with --missing {f'{column.name}={name}'!r}."
     )
