@@ -60,7 +60,7 @@ def _order(column: Column, text: "pd.Series[str]", which: np.ndarray) -> DateOrd
 def _days(text: "pd.Series[str]", day_first: bool) -> Floats:
     days = np.full(len(text), np.nan)
     with warnings.catch_warnings(action="ignore"):
-        # Reading each date by itself takes a hundred times longer than one format for all.
+        # Reading each date by itself takes far longer than one format for all.
         usual = guess_datetime_format(text.iloc[0], day_first) if len(text) else None
         for form in filter(None, [usual, "mixed"]):
             left = np.isnan(days)

@@ -59,7 +59,7 @@ def undirected(pairs: Integers, num_nodes: int) -> tuple[torch.Tensor, list[str]
     """Each edge once, and notes on what was dropped."""
     loops = pairs[0] == pairs[1]
     keys = np.sort(pair_keys(torch.from_numpy(pairs), num_nodes).numpy()[~loops])
-    keys = keys[np.diff(keys, prepend=-1) > 0]  # ten times faster than np.unique's hash table
+    keys = keys[np.diff(keys, prepend=-1) > 0]  # much faster than np.unique's hash table
     dropped = {
         "a node to itself": int(loops.sum()),
         "a repeat, or the reverse of another": int((~loops).sum()) - len(keys),

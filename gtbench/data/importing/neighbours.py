@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from torch import Tensor
@@ -41,15 +42,16 @@ def _by_tree(points: Tensor, k: int) -> Integers:
 
 def _by_products(points: Tensor, k: int) -> Integers:
     n = len(points)
-    padded = torch.nn.functional.pad(points, (0, 0, 0, -n % _BLOCK))
-    lengths = padded.square().sum(1)
-    lengths[n:] = torch.inf
+    # (a, 1) · (-2b, |b|²) is the squared distance less |a|², which changes no ranking.
+    others = F.pad(torch.cat([-2 * points.T, points.square().sum(1)[None]]), (0, -n % _BLOCK))
+    others[-1, n:] = torch.finfo(others.dtype).max
+    points = F.pad(points, (0, 1), value=1)
     step = max(1, _DISTANCES_AT_ONCE // n)
-    room, found = points.new_empty(min(step, n), len(padded)), torch.empty(n, k, dtype=torch.long)
+    room = points.new_empty(min(step, n), others.shape[1])
+    found = torch.empty(n, k, dtype=torch.long)
     for start in range(0, n, step):
         rows = points[start : start + step]
-        # Squared distances, less the row's own length, which changes no ranking.
-        distances = torch.addmm(lengths, rows, padded.T, alpha=-2, out=room[: len(rows)])
+        distances = torch.mm(rows, others, out=room[: len(rows)])
         distances.diagonal(start).fill_(torch.inf)
         # The k nearest lie in the k blocks with the least minima, and a minimum is quick to find.
         minima = distances.view(len(rows), -1, _BLOCK).amin(2)

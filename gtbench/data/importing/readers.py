@@ -123,7 +123,7 @@ def _from_text(path: Path, most_rows: int, encoding: str | None) -> Grid:
 def _regular_body(content: bytes, encoding: str, separator: str, skip: int, width: int) -> Any:
     """The lines after the first `skip`, if each is a row of `width` cells. Else None.
 
-    Arrow is ten times faster than `csv`, but takes neither ragged rows nor padded quotes.
+    Arrow is much faster than `csv`, but takes neither ragged rows nor padded quotes.
     """
     names = list(map(str, range(width)))
     if not names or f'{separator} "'.encode() in content:
