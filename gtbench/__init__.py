@@ -11,6 +11,8 @@ from gtbench.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from gtbench import nn as nn
+    from gtbench.checks.api import check_plugin as check_plugin
+    from gtbench.checks.api import parametrize_with_checks as parametrize_with_checks
     from gtbench.data.download import RemoteFile as RemoteFile
     from gtbench.data.importing.api import import_dataset as import_dataset
     from gtbench.data.loading import load_graph as load_graph
@@ -20,9 +22,11 @@ if TYPE_CHECKING:
     from gtbench.errors import Undefined as Undefined
     from gtbench.experiment.api import load as load
     from gtbench.experiment.api import run as run
+    from gtbench.experiment.api import tune as tune
     from gtbench.graph.graph import Graph as Graph
     from gtbench.graph.perturbation import Budget as Budget
     from gtbench.graph.perturbation import Perturbation as Perturbation
+    from gtbench.plugin.attack import AdaptiveAttack as AdaptiveAttack
     from gtbench.plugin.attack import Attack as Attack
     from gtbench.plugin.backbone_method import BackboneMethod as BackboneMethod
     from gtbench.plugin.component import Needs as Needs
@@ -35,17 +39,19 @@ if TYPE_CHECKING:
     from gtbench.plugin.metric import Metric as Metric
     from gtbench.plugin.params import param as param
     from gtbench.plugin.predictions import Predictions as Predictions
+    from gtbench.plugin.victim import Victim as Victim
 
 _EXPORTS = {
+    "checks.api": ["check_plugin", "parametrize_with_checks"],
     "data.download": ["RemoteFile"],
     "data.importing.api": ["import_dataset"],
     "data.loading": ["load_graph"],
     "describe": ["describe_dataset"],
     "errors": ["RequestError", "Skip", "Undefined"],
-    "experiment.api": ["load", "run"],
+    "experiment.api": ["load", "run", "tune"],
     "graph.graph": ["Graph"],
     "graph.perturbation": ["Budget", "Perturbation"],
-    "plugin.attack": ["Attack"],
+    "plugin.attack": ["AdaptiveAttack", "Attack"],
     "plugin.backbone_method": ["BackboneMethod"],
     "plugin.component": ["Needs"],
     "plugin.dataset": ["Dataset", "Scale"],
@@ -54,6 +60,7 @@ _EXPORTS = {
     "plugin.metric": ["CountMetric", "GapMetric", "Metric"],
     "plugin.params": ["param"],
     "plugin.predictions": ["Predictions"],
+    "plugin.victim": ["Victim"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -23,6 +24,8 @@ class Features:
     def __init__(self, base: Tensor, constant: bool = False) -> None:
         self.base = base
         self.constant = constant
+        self.memo: dict[str, Any] = {}
+        """What methods worked out about these features, kept for as long as they live."""
         self._origin: Features | None = None
         self._shift: tuple[Tensor, Tensor] | None = None
 
@@ -83,6 +86,4 @@ class _Reweighted(Features):
         return self._entries.weights.requires_grad
 
     def dense(self) -> Tensor:
-        pattern = self._entries.pattern
-        positions = (pattern.rows.long(), pattern.columns.long())
-        return torch.zeros_like(self.base).index_put(positions, self._entries.weights)
+        return self._entries.to_dense()

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from gtbench.errors import RequestError
 from gtbench.plugin.component import Component
-from gtbench.plugin.params import build_params
+from gtbench.plugin.params import build_params, find_parameter
 from gtbench.plugin.registry import Registry
 
 C = TypeVar("C", bound=Component)
@@ -26,6 +26,18 @@ class Spec(Generic[C]):
     label: str
     cls: type[C]
     params: Any
+    fixed: frozenset[str] = frozenset()
+    """The parameters that the request set, which tuning leaves alone."""
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Spec[C]:
+        """With other values for the parameters that are not fixed."""
+        kept = {name: self.settings[name] for name in self.fixed}
+        spelt = {name.lower() for name in kept}
+        given = {k: v for k, v in settings.items() if k.lower().replace("-", "_") not in spelt}
+        params = build_params(self.cls.Params, given | kept, self.label)
+        changed = dataclasses.replace(self, params=params)
+        vars(changed)["identity"] = self.identity
+        return changed
 
     @cached_property
     def identity(self) -> str:
@@ -47,6 +59,17 @@ def parse(text: str) -> tuple[str, dict[str, str]]:
             raise RequestError(f"In '{text}', {key} is given twice.")
         given[key] = value
     return name.strip(), given
+
+
+def label_of(text: str, more: Mapping[str, Any]) -> str:
+    """The label that results get for `text` with `more` parameters, if its name is as registered."""
+    name, given = parse(text)
+    return _label(name.lower(), given | dict(more))
+
+
+def _label(name: str, given: Mapping[str, Any]) -> str:
+    texts = {key: str(v).lower() if isinstance(v, bool) else v for key, v in given.items()}
+    return f"{name}:{','.join(f'{key}={v}' for key, v in texts.items())}" if given else name
 
 
 def split_params(named: Any) -> tuple[Any, Mapping[str, Any]]:
@@ -73,7 +96,9 @@ def resolve(
             f"{cls!r:.80} is not a {kind}. Give a name, or a subclass of gtbench.{base.__name__}."
         )
     given |= extra
-    listed = ",".join(f"{key}={value}" for key, value in given.items())
+    label = _label(name, given)
     stated = {key.lower() for key in given}
     given |= {key: value for key, value in (defaults or {}).items() if key not in stated}
-    return Spec(f"{name}:{listed}" if listed else name, cls, build_params(cls.Params, given, name))
+    params = build_params(cls.Params, given, name)
+    fixed = frozenset(find_parameter(cls.Params, key).name for key in given)
+    return Spec(label, cls, params, fixed)
