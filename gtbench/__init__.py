@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from gtbench.checks.api import check_plugin as check_plugin
     from gtbench.checks.api import parametrize_with_checks as parametrize_with_checks
     from gtbench.data.download import RemoteFile as RemoteFile
+    from gtbench.data.importing.api import import_dataset as import_dataset
     from gtbench.data.loading import load_graph as load_graph
+    from gtbench.describe import describe_dataset as describe_dataset
     from gtbench.errors import RequestError as RequestError
     from gtbench.errors import Skip as Skip
     from gtbench.errors import Undefined as Undefined
@@ -42,7 +44,9 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "checks.api": ["check_plugin", "parametrize_with_checks"],
     "data.download": ["RemoteFile"],
+    "data.importing.api": ["import_dataset"],
     "data.loading": ["load_graph"],
+    "describe": ["describe_dataset"],
     "errors": ["RequestError", "Skip", "Undefined"],
     "experiment.api": ["load", "run", "tune"],
     "graph.graph": ["Graph"],
