@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from gtbench.data.download import RemoteFile as RemoteFile
     from gtbench.data.importing.api import import_dataset as import_dataset
     from gtbench.data.loading import load_graph as load_graph
-    from gtbench.describe import describe_dataset as describe_dataset
     from gtbench.errors import RequestError as RequestError
     from gtbench.errors import Skip as Skip
     from gtbench.errors import Undefined as Undefined
@@ -40,13 +39,14 @@ if TYPE_CHECKING:
     from gtbench.plugin.params import param as param
     from gtbench.plugin.predictions import Predictions as Predictions
     from gtbench.plugin.victim import Victim as Victim
+    from gtbench.report.describe import describe_dataset as describe_dataset
 
 _EXPORTS = {
     "checks.api": ["check_plugin", "parametrize_with_checks"],
     "data.download": ["RemoteFile"],
     "data.importing.api": ["import_dataset"],
     "data.loading": ["load_graph"],
-    "describe": ["describe_dataset"],
+    "report.describe": ["describe_dataset"],
     "errors": ["RequestError", "Skip", "Undefined"],
     "experiment.api": ["load", "run", "tune"],
     "graph.graph": ["Graph"],

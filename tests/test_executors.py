@@ -4,7 +4,6 @@ import io
 import os
 import subprocess
 import sys
-import time
 
 import pandas as pd
 import pytest
@@ -13,7 +12,16 @@ from ray.cluster_utils import Cluster
 
 import gtbench
 from gtbench.experiment import executors, placement, pool
-from helpers import COMMAND, SMALL, free_port, gtbench_command, records, scores, trials_of
+from helpers import (
+    COMMAND,
+    SMALL,
+    free_port,
+    gtbench_command,
+    records,
+    scores,
+    trials_of,
+    wait_until,
+)
 
 TINY = "synthetic:nodes=120"
 PLUGIN = """
@@ -95,6 +103,7 @@ def test_an_unreachable_cluster_is_refused_before_any_work(run, store):
 def cluster(tmp_path, monkeypatch):
     """A head without cores, and two nodes. Runs on the second one hang until it is killed."""
     settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "disabled", "HOME": str(tmp_path)}
+    settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # which keeps a driver on loopback
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     node = {"node_ip_address": "127.0.0.1", "object_store_memory": 80 << 20}
@@ -121,11 +130,10 @@ def test_a_cluster_that_loses_a_node_gives_the_local_results(cluster, tmp_path):
     options = {"cwd": home, "stdout": subprocess.PIPE, "stderr": sys.stderr, "text": True}
     with subprocess.Popen([*COMMAND, *request, "--cluster", started.address], **options) as remote:
         try:
-            while remote.poll() is None and not (tmp_path / "DOOMED_NODE").exists():
-                time.sleep(0.1)
+            wait_until(lambda: remote.poll() is not None or (tmp_path / "DOOMED_NODE").exists())
             assert remote.poll() is None
             started.remove_node(doomed, allow_graceful=False)
-            output = remote.communicate(timeout=280)[0]
+            output = remote.communicate(timeout=120)[0]
         finally:
             remote.kill()
     assert remote.returncode == 0

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +15,17 @@ from loky.backend import get_context
 
 import gtbench
 from gtbench.experiment import worker
-from helpers import COMMAND, SMALL, brief, gtbench_command, random_graph, records, scores, zoo
+from helpers import (
+    COMMAND,
+    SMALL,
+    brief,
+    gtbench_command,
+    random_graph,
+    records,
+    scores,
+    wait_until,
+    zoo,
+)
 
 
 class Faulty(gtbench.BackboneMethod):
@@ -118,13 +127,6 @@ def group_is_gone(group):
     listing = subprocess.run(["ps", "-A", "-o", "pgid=,stat="], capture_output=True, text=True)
     members = [line.split() for line in listing.stdout.splitlines()]
     return not any(int(pgid) == group and not state.startswith("Z") for pgid, state in members)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "kill"])

@@ -569,7 +569,9 @@ def test_bail_is_given_away_by_time_and_the_other_tables_by_nothing():
 def test_replaced_data_never_gets_the_old_results(run, store):
     bring()
     old = run("mine", "mlp")
+    assert gtbench.load(store)["dataset"].tolist() == ["mine"]
     bring(people(hired=cycled("no", "yes", "yes")))
+    assert gtbench.load(store)["dataset"].tolist() == ["mine [replaced]"]
     new = run("mine", "mlp")
     fresh = run("mine", "mlp", store="other")
     assert new["log_loss"].item() == fresh["log_loss"].item() != old["log_loss"].item()

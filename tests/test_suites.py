@@ -1,5 +1,7 @@
 """Suite files."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -50,7 +52,7 @@ def test_a_suite_sets_the_budget_and_the_space(tune, suite):
 def test_a_suite_saved_on_windows_reads_the_same(suite, tmp_path):
     text = SUITE.replace("seeds", "Seeds").replace("\n", "\r\n")
     (tmp_path / "saved.toml").write_bytes(text.encode("utf-8-sig"))
-    assert read_suite(tmp_path / "saved.toml") == read_suite(suite)
+    assert replace(read_suite(tmp_path / "saved.toml"), path=suite) == read_suite(suite)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +69,7 @@ def test_a_suite_saved_on_windows_reads_the_same(suite, tmp_path):
             "10,000",
         ),
         ("tune.trails = 3", "Did you mean trials"),
-        ("seeds = 'many'", "seeds must be"),
+        ("methods = 'gcn'\nseeds = 'many'", "seeds must be"),
         ("description = 'nothing'", "names no datasets"),
         (SETTINGS + "method = 'gcn'\nparams.hiden = 3", "Did you mean hidden"),
         (SETTINGS + "method = 'gnc'\nparams.hidden = 3", "Did you mean gcn"),

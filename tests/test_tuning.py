@@ -3,7 +3,9 @@
 import io
 import json
 import math
+import re
 import signal
+import statistics
 import subprocess
 import time
 from functools import partial
@@ -21,7 +23,7 @@ from gtbench.experiment.tuning.search import TRIALS_BEFORE_PRUNING, Search
 from gtbench.experiment.tuning.space import Range, grid_point, grid_size
 from gtbench.experiment.tuning.study import trial_seeds
 from gtbench.experiment.tuning.trial import TrialRecord
-from helpers import COMMAND, gtbench_command, journal_of, records, scores, trials_of
+from helpers import COMMAND, gtbench_command, journal_of, records, scores, trials_of, wait_until
 
 TINY = "synthetic:nodes=120"
 GCN = "gcn:hidden=8"
@@ -112,10 +114,7 @@ def test_a_killed_study_resumes_to_the_same_trials(tune, store, tmp_path):
     request = f"tune -d {TINY} -m {GCN} --trials 30 --epochs 30 --seeds 1 --jobs 2 --device cpu"
     process = subprocess.Popen([*COMMAND, *request.split()], cwd=tmp_path)
     journal = store / "studies" / "journal.log"
-    while process.poll() is None and not (
-        journal.exists() and journal.read_text().count("\n") > 11
-    ):
-        time.sleep(0.01)
+    wait_until(lambda: journal.exists() and journal.read_text().count("\n") > 11)
     process.kill()
     assert process.wait() == -signal.SIGKILL
     assert 9 < len(journal_of(store)[0].trials) < 30
@@ -175,29 +174,15 @@ def test_pruning_saves_epochs_unless_the_method_opts_out(tune):
         assert (len(Counted.steps) < 15 * 10) == prunes
 
 
-def test_tpe_finds_what_random_search_does_not(tune):
-    class Peaked(gtbench.BackboneMethod):
-        class Params(gtbench.BackboneMethod.Params):
-            shift: float = gtbench.param(0.0, search=(-30, 30))
+def test_tpe_closes_in_where_random_search_does_not():
+    def late_misses(sampler):
+        search, misses = Search({"x": Range(-30, 30, False, False)}, sampler, ["minimize"]), []
+        for number in range(50):
+            misses.append(abs(search.ask(number, None)["x"] - 20))
+            search.tell(TrialRecord(number, {}, "complete", misses[-1:]))
+        return statistics.median(misses[25:])
 
-        def forward(self, graph):
-            return 0 * self.net(graph) + torch.tensor([self.params.shift - 20, 0])
-
-    fixed = {"lr": 0.01, "weight_decay": 0, "hidden": 2, "layers": 1, "dropout": 0}
-    options = {"trials": 40, "epochs": 1, "batch": 2, "objectives": "log_loss"}
-
-    class Spread(Peaked):
-        def forward(self, graph):
-            return (
-                super().forward(graph)
-                + 50 * torch.eye(2)[torch.arange(120) % 2] * (torch.arange(120) % 4 < 2)[:, None]
-            )
-
-    misses = [
-        pd.Series(abs(t["settings"]["shift"] - 20) for t in trials_of(frame)[20:]).median()
-        for frame in (tune(TINY, (Spread, fixed), sampler=s, **options) for s in ("tpe", "random"))
-    ]
-    assert misses[0] < misses[1] / 2
+    assert late_misses("tpe") < late_misses("random") / 3
 
 
 def test_a_grid_tries_each_point_once(tune):
@@ -303,8 +288,8 @@ def test_run_tuned_and_an_exported_suite_use_the_winners(tune, run, store, tmp_p
     exported = run(suite=export, epochs=None, store=tmp_path / "elsewhere")
     assert len(records(store)) == written
     pd.testing.assert_frame_equal(scores(again)[tuned.columns], tuned)
-    for column in ("method", "attack", "log_loss", "trials"):
-        assert exported[column].tolist() == tuned[column].tolist()
+    columns = ["method", "attack", "log_loss", "trials"]
+    pd.testing.assert_frame_equal(exported[columns], tuned[columns])
     assert f"{GCN} (tuned)" in set(gtbench.load(store).method)
 
 
@@ -346,7 +331,7 @@ def test_the_command_lists_tunes_continues_and_reports(tmp_path):
     assert "Trials: 10 run, 0 cached" in done.stderr
     assert "the front, on validation nodes" in done.stderr
     assert pd.read_csv(io.StringIO(done.stdout)).trials.tolist() == [10]
-    assert command(f"{request} --trials 12 --dry-run").stdout.split()[-2:] == ["2", "10"]
+    assert re.search(r" 2 +10\b", command(f"{request} --trials 12 --dry-run").stdout)
     report = command("report --figures figures")
     assert "most important" in report.stdout
     (figure,) = (tmp_path / "figures").glob("tuning*.svg")

@@ -62,7 +62,7 @@ def import_(
 @app.command()
 def show(name: Annotated[str, typer.Argument(metavar="NAME")], plugin: Plugins = None) -> None:
     """Give a dataset's sizes, balance, homophily, trivial scores and leaking columns."""
-    from gtbench.describe import describe_dataset
+    from gtbench.report.describe import describe_dataset
 
     registry_with(plugin)
     _print(describe_dataset(name))

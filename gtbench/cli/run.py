@@ -32,6 +32,7 @@ def run(
     """
     from gtbench.cli import work
     from gtbench.experiment.api import plan_for, request_from
+    from gtbench.experiment.execute import execute
     from gtbench.experiment.suite import read_suite
     from gtbench.store.records import Store
 
@@ -44,4 +45,5 @@ def run(
         work.list_runs(plan)
         return
     with work.resumable(plan.store), request.executor() as executor:
-        work.run_and_print(plan, request, executor, format)
+        done = execute(plan, executor, show_progress=True)
+    work.print_results(plan, done, format)

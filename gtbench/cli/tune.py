@@ -65,6 +65,7 @@ def tune(
     """
     from gtbench.cli import output, work
     from gtbench.experiment.api import tuner_for
+    from gtbench.experiment.execute import execute
     from gtbench.experiment.suite import read_suite
     from gtbench.report.studies import study_tables
     from gtbench.store.records import Store
@@ -81,7 +82,8 @@ def tune(
         return
     with work.resumable(Store(store)), tuner.request.executor() as executor:
         tuner.run(executor, show_progress=True)
-        output.print_tables(study_tables(tuner.in_order()), format)
         work.say_trials(tuner)
         plan = tuner.final_plan(work.for_scale(tuner.request))
-        work.run_and_print(plan, tuner.request, executor, format)
+        done = execute(plan, executor, show_progress=True)
+    output.print_tables(study_tables(tuner.in_order()), format)
+    work.print_results(plan, done, format)

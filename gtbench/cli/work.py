@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from gtbench.cli.output import ROW_FORMATS, print_counts, print_data, print_tables, say
-from gtbench.experiment.execute import execute
-from gtbench.experiment.executors import Executor
+from gtbench.experiment.execute import Work
 from gtbench.experiment.plan import Cell, Plan
 from gtbench.experiment.request import Request
 from gtbench.experiment.results import collect, explanations
@@ -46,10 +44,9 @@ def resumable(store: Store) -> Iterator[None]:
         raise
 
 
-def run_and_print(plan: Plan, request: Request, executor: Executor, format: str) -> None:
+def print_results(plan: Plan, work: Work, format: str) -> None:
     """Exits with status 1 if anything failed."""
-    started, store = time.perf_counter(), plan.store
-    work = execute(plan, executor, show_progress=True)
+    request, store = plan.request, plan.store
     rows, asked = collect(plan, work), {method.label for method in request.methods}
     own = [row for row in rows if row.method in asked]
     if format in ROW_FORMATS:
@@ -65,7 +62,7 @@ def run_and_print(plan: Plan, request: Request, executor: Executor, format: str)
     say(
         f"Runs: {len(runs & work.trained) - failed} trained, {len(runs - work.trained)} cached"
         f"{f', {failed} failed or skipped' if failed else ''} "
-        f"({request.placement}, {time.perf_counter() - started:.1f} s, store {store.folder})."
+        f"({request.placement}, {work.seconds:.1f} s, store {store.folder})."
     )
     if any(row.status == "failed" for row in rows):
         if work.failures or any(attack.failure for attack in plan.attacks):
@@ -111,7 +108,7 @@ def list_trials(tuner: Tuner) -> None:
     counts: dict[tuple[str, ...], Counter[str]] = {}
     for study in tuner.studies:
         left = 0 if study.obstacle else study.most_trials - tuner.cached[study]
-        searched = ", ".join(study.space) or "nothing"
+        searched = ", ".join(study.space)
         labels = (study.label, f"skipped: {study.obstacle.message}" if study.obstacle else searched)
         counts[labels] = Counter({"trials to run, at most": left, "cached": tuner.cached[study]})
     print_counts(("study", "searches"), ("trials to run, at most", "cached"), counts)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gtbench.errors import RequestError
 from gtbench.experiment.data import load_all
 from gtbench.experiment.execute import execute
 from gtbench.experiment.executors import Executor
@@ -137,9 +138,10 @@ def _stated(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def request_from(registry: Registry, suite: Suite, arguments: Mapping[str, Any]) -> Request:
-    return with_settings(
-        make_request(registry, **suite.request | _stated(arguments)), suite.settings
-    )
+    merged = suite.request | _stated(arguments)
+    if suite.path and not (merged.get("datasets") or merged.get("methods")):
+        raise RequestError(f"{suite.path} names no datasets and no methods. Add some.")
+    return with_settings(make_request(registry, **merged), suite.settings)
 
 
 def plan_for(

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+import os
 import pickle
 import socket
 import sys
 import sysconfig
 import time
 from collections.abc import Iterable
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -44,6 +46,9 @@ class RayCluster(Executor):
         self._graphs: dict[Graph, Any] = {}
         self._flights: dict[Any, list[Task]] = {}
         self._unsent: list[tuple[Task, Outcome]] = []
+        self._on_exit = ExitStack()
+        self._on_exit.enter_context(redirect_stdout(sys.stderr))  # Ray prints news of lost nodes
+        self._on_exit.callback(ray.shutdown)
 
     def submit(self, group: Group) -> None:
         if group.graph not in self._graphs:
@@ -80,10 +85,12 @@ class RayCluster(Executor):
                 yield job, outcome
 
     def __exit__(self, *_: object) -> None:
-        self._ray.shutdown()
+        self._on_exit.close()
 
 
 def _connect(address: str, modules: list[ModuleType]) -> Any:
+    # At a port that is open but not a head's, like the dashboard's, Ray tries for ten minutes.
+    os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")
     try:
         import ray
     except ImportError as error:
@@ -101,7 +108,7 @@ def _connect(address: str, modules: list[ModuleType]) -> Any:
             address,
             runtime_env={"py_modules": modules},
             logging_level=logging.ERROR,
-            log_to_driver=False,  # it would write to stdout, which is for results
+            log_to_driver=False,
         )
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]

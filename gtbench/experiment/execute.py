@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,10 +25,11 @@ class Work:
     """The keys of the runs that were not served from the store."""
     failures: dict[str, Failure] = field(default_factory=dict)
     """By the key of the run or the evasion."""
+    seconds: float = 0.0
 
 
 def execute(plan: Plan, executor: Executor, show_progress: bool) -> Work:
-    store, work = plan.store, Work()
+    store, work, started = plan.store, Work(), time.perf_counter()
     _store_truths(plan)
     draw_outstanding(plan.attacks, store, executor, show_progress)
     groups: dict[tuple[Data, str], Group] = {}
@@ -42,6 +44,7 @@ def execute(plan: Plan, executor: Executor, show_progress: bool) -> Work:
         for task, outcome in executor.run(groups.values(), bar.on_epochs):
             _store_outcome(plan, plan.runs[task.key], outcome, work)
             bar.on_finished(task)
+    work.seconds = time.perf_counter() - started
     return work
 
 

@@ -7,14 +7,19 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
+from gtbench.data.loading import load_graph
 from gtbench.engine.job import Failure
 from gtbench.errors import RequestError, suggest
 from gtbench.experiment.request import CLEAN, Tuned
 from gtbench.experiment.results import AttackFacts, Row, Scorer
+from gtbench.plugin.imported import IMPORTED
 from gtbench.plugin.metric import Metric
+from gtbench.plugin.registry import installed
 from gtbench.plugin.spec import Spec
+from gtbench.store.keys import content_key
 from gtbench.store.records import Record, Store
 
 Meta = dict[str, Any]
@@ -60,7 +65,12 @@ def stored_rows(
     finished = {record.key for record in done}
     failed = [r for r in store.all("failures") if r.key not in finished and "method" in r.meta]
     records = sorted(done + failed, key=lambda record: record.meta["created"])
+    current = cache(_key_if_imported)
     datasets = _labels(records, lambda meta: ("", meta["dataset"], {"data": meta["data"][:8]}))
+    datasets = [
+        f"{label} [replaced]" if current(meta["dataset"]) not in (None, meta["data"]) else label
+        for label, meta in zip(datasets, (record.meta for record in records), strict=True)
+    ]
     methods = _labels(records, _method_identity)
     attacks = _labels(records, _attack_identity)
     wanted = wanted or Wanted()
@@ -79,6 +89,17 @@ def stored_rows(
         else:
             rows.append(scorer.score(row, record))
     return sorted(rows, key=lambda r: (r.dataset, r.method, r.attack != CLEAN, r.attack, r.seed))
+
+
+def _key_if_imported(label: str) -> str | None:
+    """The content that an imported dataset's label stands for today."""
+    entry = installed().get("dataset", label.partition(":")[0])
+    if entry is None or entry.package != IMPORTED:
+        return None
+    try:
+        return content_key(load_graph(label))
+    except RequestError:  # the label's options do not fit today's data
+        return ""
 
 
 def _method_identity(meta: Meta) -> tuple[str, str, Meta]:

@@ -33,6 +33,7 @@ class Suite:
     tune: dict[str, Any] = field(default_factory=dict)
     """Arguments of `make_options`."""
     settings: dict[tuple[str, str, str], Tuned] = field(default_factory=dict)
+    path: Path | None = None
 
 
 def read_suite(path: str | Path | None) -> Suite:
@@ -47,10 +48,8 @@ def read_suite(path: str | Path | None) -> Suite:
         request = {key: top[key] for key in _REQUEST if key in top}
         request |= {key: _expanded(top[key], key) for key in _LISTS if key in top}
         settings = dict(map(_settings, as_list(top.get("settings"))))
-        if not (request.get("datasets") or request.get("methods") or "tune" in top):
-            raise ValueError("it names no datasets and no methods")
         _check_names(settings, request)
-        return Suite(request, _table(top.get("tune", {}), _TUNE, "[tune]"), settings)
+        return Suite(request, _table(top.get("tune", {}), _TUNE, "[tune]"), settings, path)
     except OSError as error:
         raise RequestError(
             f"Cannot read the suite {path} ({error.strerror}). Give a TOML file, or name datasets "

@@ -169,7 +169,7 @@ def _tuning_notes(rows: list[Row]) -> list[str]:
     if not budgets:
         return []
     spent = (f"{m} {'/'.join(map(str, sorted(trials)))}" for m, trials in budgets.items())
-    unequal = " The budgets are not equal." if len(set().union(*budgets.values()) - {1}) > 1 else ""
+    unequal = " The budgets are not equal." if len(set().union(*budgets.values())) > 1 else ""
     others = [m for m in grouped(rows, "method") if m not in budgets and m != SCALE_METHOD]
     untuned = f" Not tuned: {', '.join(others)}." if others else ""
     return [f"Tuning trials: {', '.join(spent)}.{unequal}{untuned}"]

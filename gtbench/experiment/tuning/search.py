@@ -23,7 +23,7 @@ from optuna.distributions import (
 from optuna.trial import FrozenTrial, TrialState
 
 from gtbench.experiment.tuning.space import Range, Space, grid_point
-from gtbench.experiment.tuning.trial import TrialRecord
+from gtbench.experiment.tuning.trial import Direction, TrialRecord
 from gtbench.plugin.randomness import derive_seed
 
 RANDOM_TRIALS = 8
@@ -53,7 +53,7 @@ def distribution_of(values: Range | list[Any]) -> BaseDistribution:
 
 
 class Search:
-    def __init__(self, space: Space, sampler: str, directions: Sequence[str]) -> None:
+    def __init__(self, space: Space, sampler: str, directions: Sequence[Direction]) -> None:
         self._space, self._sampler = space, sampler
         self._study = optuna.create_study(directions=directions)
         self._running: dict[int, optuna.Trial] = {}

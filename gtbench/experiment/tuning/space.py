@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gtbench.errors import RequestError, suggest
+from gtbench.graph.graph import Graph
 from gtbench.plugin.method import Method
 from gtbench.plugin.params import Parameter, find_parameter, parameters
 from gtbench.plugin.spec import Spec
@@ -91,6 +92,11 @@ def _checked(parameter: Parameter, values: Any) -> Range | list[Any]:
     if not isinstance(log, bool) or (log and low <= 0):
         raise ValueError(f"log must be true or false for {name}, and true needs a low above 0")
     return Range(low, high, log, float not in (parameter.type, *typing.get_args(parameter.type)))
+
+
+def searched_on(graph: Graph, method: Spec[Method], space: Space) -> Space:
+    unused = method.cls.unused_on(graph)
+    return {name: values for name, values in space.items() if name not in unused}
 
 
 def grid_size(space: Space) -> int:

@@ -14,7 +14,7 @@ from optuna.storages import journal
 from optuna.trial import FrozenTrial
 
 from gtbench.errors import RequestError
-from gtbench.experiment.tuning.trial import TrialRecord
+from gtbench.experiment.tuning.trial import Direction, TrialRecord
 from gtbench.store.records import Store
 
 _STALE_LOCK_SECONDS = 10
@@ -45,7 +45,7 @@ class Storage:
         count = next(number for number in range(len(found) + 1) if number not in found)
         return [found[number] for number in range(count)]
 
-    def open(self, name: str, directions: Sequence[str], about: dict[str, Any]) -> None:
+    def open(self, name: str, directions: Sequence[Direction], about: dict[str, Any]) -> None:
         with self._explaining_errors():
             self._studies[name] = optuna.create_study(
                 storage=self._backend, study_name=name, directions=directions, load_if_exists=True

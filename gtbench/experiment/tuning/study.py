@@ -17,8 +17,8 @@ from gtbench.experiment.attacking import PlannedAttack
 from gtbench.experiment.data import Data
 from gtbench.experiment.tuning.objective import Objective
 from gtbench.experiment.tuning.options import Options
-from gtbench.experiment.tuning.space import Space, grid_size
-from gtbench.experiment.tuning.trial import TrialRecord
+from gtbench.experiment.tuning.space import Space, grid_size, searched_on
+from gtbench.experiment.tuning.trial import Direction, TrialRecord
 from gtbench.files import digest
 from gtbench.graph.perturbation import Perturbation
 from gtbench.plugin.attack import Attack
@@ -61,22 +61,21 @@ class Study:
 
     @cached_property
     def space(self) -> Space:
-        unused = self.method.cls.unused_on(self.data.graph)
-        return {k: v for k, v in self.options.spaces[self.method.label].items() if k not in unused}
+        return searched_on(self.data.graph, self.method, self.options.spaces[self.method.label])
 
     @cached_property
     def seeds(self) -> list[int]:
         return trial_seeds(self.options.trial_seeds)
 
     @property
-    def directions(self) -> list[str]:
+    def directions(self) -> list[Direction]:
         return ["minimize" if each.minimised else "maximize" for each in self.objectives]
 
     @property
     def most_trials(self) -> int:
-        if self.options.sampler == "grid" and self.space:
+        if self.options.sampler == "grid":
             return min(self.options.trials, 1 + grid_size(self.space))
-        return self.options.trials if self.space else 1
+        return self.options.trials
 
     @cached_property
     def prunes(self) -> bool:

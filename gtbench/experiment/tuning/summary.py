@@ -10,8 +10,8 @@ from typing import Any
 from gtbench.errors import RequestError
 from gtbench.experiment.data import Data
 from gtbench.experiment.request import CLEAN, Request, Tuned
-from gtbench.experiment.tuning.space import space_of
-from gtbench.experiment.tuning.trial import TrialRecord
+from gtbench.experiment.tuning.space import searched_on, space_of
+from gtbench.experiment.tuning.trial import Direction, TrialRecord
 from gtbench.files import digest
 from gtbench.plugin.attack import Attack
 from gtbench.plugin.method import Method
@@ -28,7 +28,7 @@ class Summary:
     """The study's name in Optuna."""
     family: str
     objectives: list[str]
-    directions: list[str]
+    directions: list[Direction]
     fixed: dict[str, Any]
     trials: list[TrialRecord]
     front: list[int]
@@ -96,7 +96,7 @@ def stored_winners(
                 prefix = lookup_key(data.for_tuning, method, poisoning)
                 if records := list(store.all("studies", prefix)):
                     winners[which] = Summary.of(max(records, key=_preference(method))).tuned()
-                elif which not in winners and space_of(method):
+                elif which not in winners and searched_on(data.graph, method, space_of(method)):
                     if method.cls.fingerprint is None:
                         raise RequestError(
                             f"{method.label} has no source file, so no study can be known to be "

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+Direction = Literal["minimize", "maximize"]
+
 
 @dataclass
 class TrialRecord:

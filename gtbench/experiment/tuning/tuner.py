@@ -21,6 +21,7 @@ from gtbench.experiment.tuning.objective import objectives_for
 from gtbench.experiment.tuning.options import Options
 from gtbench.experiment.tuning.progress import TrialsBar
 from gtbench.experiment.tuning.search import quiet_optuna
+from gtbench.experiment.tuning.space import searched_on
 from gtbench.experiment.tuning.storage import Storage
 from gtbench.experiment.tuning.study import Study
 from gtbench.experiment.tuning.summary import Summary, lookup_key, poisonings_of
@@ -48,6 +49,7 @@ class Tuner:
         self.studies = [
             self._study(data.for_tuning, method, poisoning)
             for data, method in self._units
+            if searched_on(data.graph, method, options.spaces[method.label])
             for poisoning in poisonings_of(request)
         ]
         with quiet_optuna():

@@ -54,7 +54,7 @@ def trade_off_plot(
         for method, own in methods.items():
             if mean_of(gap, own) is not None:
                 (x, across), (y, along) = _percent(gap, own), _percent("accuracy", own)
-                face = {"markerfacecolor": "white"} if mark_of(own) else {}
+                face: dict[str, Any] = {"markerfacecolor": "white"} if mark_of(own) else {}
                 panel.errorbar(x, y, along, across, color=palette(method)["color"], alpha=0.3)
                 (legend[method],) = panel.plot(x, y, linestyle="", **palette(method), **face)
                 ranked += [] if face else [(x, y)]
@@ -145,7 +145,8 @@ def _sweep(
                 if mean_of(name, own.get(attack, [])) is not None
             ]
             if points:
-                legend[attack] = panel.errorbar(*zip(*points, strict=True), **palette(attack))
+                places, means, spreads = zip(*points, strict=True)
+                legend[attack] = panel.errorbar(places, means, spreads, **palette(attack))
         panel.set_xticks(range(len(variants)), list(variants))
         panel.set(xlabel=parameter, ylabel=f"{metric.title or name} (%)")
     add_legend(plot, [(handle, label) for label, handle in legend.items()])

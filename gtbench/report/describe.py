@@ -1,7 +1,4 @@
-"""`gtbench.describe_dataset`: what to know about a graph before comparing methods on it.
-
-It scores with the metrics and the noise floor that reports use, so it sits above them.
-"""
+"""`gtbench.describe_dataset`: what to know about a graph before comparing methods on it."""
 
 from __future__ import annotations
 
