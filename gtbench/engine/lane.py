@@ -102,12 +102,23 @@ class Lane:
         return {"best_epoch": None if best is None else best + 1, "validation_score": score}
 
     def _epoch(self) -> None:
-        loss = self.method.train().step()
-        self.method.eval()
+        self._set_training(True)
+        loss = self.method.step()
+        self._set_training(False)
         with torch.no_grad():
             score, collapsed = self._judge()
             loss = torch.zeros_like(score) if loss is None else torch.as_tensor(loss).to(score)
             self.checkpoint.offer(loss.reshape(()), score, collapsed)
+
+    def _set_training(self, training: bool) -> None:
+        """`Module.train`, which on a small graph would take a tenth of the epoch."""
+        pending: list[torch.nn.Module] = [self.method]
+        for module in pending:
+            if type(module).train is torch.nn.Module.train:
+                vars(module)["training"] = training
+                pending += module.children()
+            else:
+                module.train(training)
 
     def _judge(self) -> tuple[Tensor, Tensor]:
         method, nodes = self.method, self.graph.val_nodes

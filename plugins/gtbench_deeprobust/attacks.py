@@ -132,6 +132,7 @@ class Nettack(nettack.Nettack):
         cutoff = 0.004 if self.params.degree_test else float("inf")
         with quietly():
             model, labels = surrogate(graph, linear=True)
+            labels = graph.y if self.reads_test_labels else labels
             for target in targets.tolist():
                 attack = deeprobust("targeted_attack").Nettack(model, graph.num_nodes)
                 flips = self.params.flips

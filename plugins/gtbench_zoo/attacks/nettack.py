@@ -9,17 +9,18 @@ from torch import Tensor
 import gtbench
 from gtbench import Graph, nn, param
 from gtbench_zoo.attacks import degree_test
+from gtbench_zoo.attacks.labelled import GuessesLabels
 from gtbench_zoo.attacks.surrogate import Surrogate
 
 
-class Nettack(gtbench.Attack):
+class Nettack(GuessesLabels):
     """Flips, for each target, the pairs at it that most lower a surrogate's margin.
 
     Zügner et al. (2018), direct and on edges. The targets share one graph, and alone are scored.
     """
 
     @dataclass(frozen=True)
-    class Params(gtbench.Attack.Params):
+    class Params(GuessesLabels.Params):
         mode: Literal["evasion", "poisoning"] = param("poisoning")
         flips: int = param(5, "flips for each target", min=1, max=1000)
         degree: int = param(10, "the targets are the test nodes of a higher degree", min=-1)
@@ -45,7 +46,8 @@ class Nettack(gtbench.Attack):
         surrogate, targets = Surrogate(graph), self.targets(graph)
         state = LinearGCN(graph.adj, surrogate.messages)
         flips: list[tuple[int, int]] = []
-        for target, label in zip(targets.tolist(), surrogate.labels[targets].tolist(), strict=True):
+        labels = self.labels(surrogate, graph)[targets]
+        for target, label in zip(targets.tolist(), labels.tolist(), strict=True):
             flips += state.attack(target, label, self.params.flips, self.params.degree_test)
         edges = torch.tensor(flips, dtype=torch.long).view(-1, 2).T
         return gtbench.Perturbation(edges=edges, scored_nodes=targets)
