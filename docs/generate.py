@@ -1,4 +1,4 @@
-"""Rewrites the parameter tables in the docs from the declarations. `make docs` runs it."""
+"""Rewrites the parameter tables and the quoted files in the docs. `make docs` runs it."""
 
 import re
 from pathlib import Path
@@ -8,6 +8,7 @@ from gtbench.plugin.params import parameters
 from gtbench.plugin.registry import installed
 
 BLOCK = re.compile(r"(<!-- parameters: (\w+) ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+FILE = re.compile(r"(<!-- file: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 SHARED = {"method": gtbench.BackboneMethod, "attack": gtbench.Attack, "dataset": gtbench.Dataset}
 
 
@@ -30,7 +31,14 @@ def table(kind, name):
     return "".join(f"| {' | '.join(row[:width])} |\n" for row in rows)
 
 
+def listing(path):
+    file = Path(__file__).parents[1] / path
+    language = {".py": "python", ".toml": "toml"}[file.suffix]
+    return f"```{language}\n{file.read_text('utf-8')}```\n"
+
+
 def refreshed(text):
+    text = FILE.sub(lambda block: block[1] + listing(block[2]) + block[3], text)
     return BLOCK.sub(lambda block: block[1] + table(block[2], block[3]) + block[4], text)
 
 

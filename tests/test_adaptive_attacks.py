@@ -11,7 +11,7 @@ from torch_geometric.nn import GCNConv, SAGEConv
 
 import gtbench
 from gtbench import nn
-from gtbench_zoo.attacks import pair_gradient
+from gtbench_zoo.attacks import pair_gradient, pgd
 from gtbench_zoo.attacks.pgd import Ascent
 from gtbench_zoo.attacks.projection import project
 from gtbench_zoo.attacks.relaxation import Search
@@ -36,6 +36,7 @@ def test_the_projection_is_the_nearest_point_within_the_budget(values, budget):
 @pytest.mark.parametrize("method", ["gcn", "sage", "gin", "gat", "gcn-svd:rank=5", "gnnguard"])
 def test_pgd_steps_as_if_it_held_every_pair(method, monkeypatch):
     monkeypatch.setitem(pair_gradient._VALUES_AT_ONCE, "cpu", 1)
+    monkeypatch.setitem(pgd._MESSAGES_AT_ONCE, "cpu", 1)
     graph = random_graph(nodes=40)
     search = Search(gtbench.Victim(trained(method, graph, 5), graph), graph, "margin", 6)
     ascent, keys = Ascent(search, 0.3), nn.pair_keys(torch.triu_indices(40, 40, 1), 40)

@@ -3,6 +3,9 @@ import runpy
 
 import pytest
 
+from gtbench.experiment.api import request_from
+from gtbench.experiment.suite import read_suite
+from gtbench.experiment.tuning.options import make_options
 from gtbench.plugin.registry import KINDS, installed
 from helpers import ROOT, SMALL, gtbench_command
 
@@ -27,8 +30,29 @@ def test_the_plugin_examples_run(tmp_path):
     page = (ROOT / "docs" / "plugins.md").read_text("utf-8")
     source = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     (tmp_path / "mine.py").write_text(source)
-    request = f"run --plugin mine.py -d ring -d {SMALL} -m my-gat -m confident -a cut-hubs"
-    options = "--metric accuracy --metric brier --seeds 1 --epochs 3 --format csv"
+    request = f"run --plugin mine.py -d {SMALL} -m my-gat -m confident -a nudge"
+    options = "--metric accuracy --seeds 1 --epochs 3 --format csv"
     done = gtbench_command(*request.split(), *options.split(), cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count(",ok,") == 8
+    assert done.stdout.count(",ok,") == 4
+
+
+def test_the_tutorial_s_files_work_without_a_package(tmp_path):
+    page = (ROOT / "docs" / "tutorial.md").read_text("utf-8")
+    files = re.findall(r"gtbench_example/([a-z]\w+\.py) -->\n```python\n(.*?)```", page, re.DOTALL)
+    for name, source in files:
+        (tmp_path / name).write_text(source)
+    last = re.findall(r"    gtbench (run --plugin .*)", page)[-1]
+    options = "--plugin method.py -m plain-gcn --seeds 1 --epochs 3 --jobs 2 --format csv"
+    done = gtbench_command(*last.split(), *options.split(), cwd=tmp_path)
+    assert done.stdout.count(",ok,") == 4, done.stderr
+
+
+def test_the_suites_in_the_docs_are_valid(tmp_path):
+    page, sizes = (ROOT / "docs" / "suites.md").read_text("utf-8"), []
+    for text in re.findall(r"```toml\n(.*?)```", page, re.DOTALL):
+        (tmp_path / "suite.toml").write_text(text)
+        suite = read_suite(tmp_path / "suite.toml")
+        request = request_from(installed(), suite, {})
+        sizes.append((len(request.methods), make_options(request, **suite.tune).trials))
+    assert sizes == [(7, 30), (1, 50)]

@@ -12,7 +12,10 @@ from sklearn.linear_model import LogisticRegression
 import gtbench
 from gtbench import files
 from gtbench.engine.lane import Lane
-from helpers import ROOT, SMALL, records, scores
+from gtbench.experiment.tuning.storage import Storage
+from gtbench.experiment.tuning.summary import stored_summaries
+from gtbench.store.records import Store
+from helpers import ROOT, SMALL, journal_of, records, scores
 
 
 @pytest.fixture
@@ -215,6 +218,10 @@ def test_a_store_of_format_1_opens(tmp_path):
     fixture = shutil.copytree(ROOT / "tests" / "fixtures" / "store-1", tmp_path / "old")
     expected = pd.read_csv(fixture / "expected.csv")
     pd.testing.assert_frame_equal(gtbench.load(fixture)[expected.columns], expected)
+    (summary,), (study,) = stored_summaries(Store(fixture)), journal_of(fixture)
+    trials = Storage(Store(fixture), None).read(study.study_name)
+    assert [trial.values for trial in trials] == [trial.values for trial in summary.trials]
+    assert summary.winner.settings == study.best_params
 
 
 def test_a_record_from_a_later_format_is_not_misread(run, store):

@@ -3,12 +3,14 @@
 import io
 import json
 import math
+import os
 import re
 import signal
 import statistics
 import subprocess
 import time
 from functools import partial
+from types import SimpleNamespace
 from typing import ClassVar
 
 import optuna
@@ -19,6 +21,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gtbench
+from gtbench.experiment.tuning.course import reusable_trials
 from gtbench.experiment.tuning.search import TRIALS_BEFORE_PRUNING, Search
 from gtbench.experiment.tuning.space import Range, grid_point, grid_size
 from gtbench.experiment.tuning.study import trial_seeds
@@ -291,6 +294,53 @@ def test_run_tuned_and_an_exported_suite_use_the_winners(tune, run, store, tmp_p
     columns = ["method", "attack", "log_loss", "trials"]
     pd.testing.assert_frame_equal(exported[columns], tuned[columns])
     assert f"{GCN} (tuned)" in set(gtbench.load(store).method)
+
+
+def test_a_store_shows_each_budget_s_winners_with_their_own_clean_runs(tune, store):
+    attacks = ["random-edges:rate=0.4,mode=poisoning", "dice"]
+    frames = {trials: tune(TINY, "sage", attacks, trials=trials) for trials in (1, 4, 8, 9)}
+    stored = gtbench.load(store)
+    for trials, frame in frames.items():
+        assert frame.accuracy_drop[1:].tolist() == pytest.approx(
+            frame.accuracy[0] - frame.accuracy[1:]
+        )
+        own = stored[stored.method == f"sage (tuned) [trials={trials}]"].set_index("attack")
+        columns = ["log_loss", "accuracy_drop", "trials"]
+        expected = frame.set_index("attack")[columns]
+        pd.testing.assert_frame_equal(own.loc[frame.attack, columns], expected, check_dtype=False)
+
+
+def test_winners_under_different_evasions_are_never_pooled(tune, store):
+    for attack in ("random-edges", "feature-noise"):
+        tune(TINY, GCN, attack, trials=3, objectives="attacked_accuracy")
+    tuned = gtbench.load(store).query("trials == 3 and attack == 'clean'")
+    assert tuned.method.nunique() == len(tuned) == 2
+
+
+def test_an_objective_without_a_value_fails_the_trial(tune):
+    attack = "nettack:mode=evasion,targets=1,degree=1"
+    frame = tune(TINY, GCN, attack, trials=2, objectives="accuracy - attacked_sp_gap")
+    assert "2 failed (its objective has no value: group" in frame.attrs["notes"][0]
+
+
+def test_a_lost_worker_changes_no_trial(tune, tmp_path):
+    class Fragile(gtbench.BackboneMethod):
+        def fit(self):
+            if not (tmp_path / "died").exists():
+                (tmp_path / "died").touch()
+                os.kill(os.getpid(), signal.SIGTERM)
+
+    disturbed, calm = (tune(TINY, Fragile, trials=4, jobs=2) for _ in range(2))
+    assert trials_of(disturbed) == trials_of(calm)
+
+
+def test_the_same_timeout_keeps_the_trials_that_it_allowed():
+    stored = [TrialRecord(n, {}, "complete", elapsed=5, timeout=2) for n in range(3)]
+    storage = SimpleNamespace(read=lambda _: stored)
+    for timeout, kept in ((2, 3), (1, 1), (math.inf, 3)):
+        options = SimpleNamespace(timeout=timeout)
+        study = SimpleNamespace(obstacle=None, name="", most_trials=9, options=options)
+        assert len(reusable_trials(study, storage)) == kept
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,8 @@ class Failure:
     skipped: bool = False
     in_capture: bool = False
     timed_out: bool = False
+    lost: bool = False
+    """Its worker died, which need not be the job's fault."""
 
     @staticmethod
     def of(error: BaseException) -> Failure:

@@ -55,16 +55,15 @@ class Lane:
     def advance(self, epochs: int) -> None:
         """Run, or on a GPU only enqueue, up to so many more epochs."""
         with self._active():
+            if self.done in self._hurdles and self.checkpoint.is_below(self._hurdles[self.done]):
+                self.pruned, self.epochs = True, self.done
             for _ in range(min(epochs, self.epochs - self.done)):
                 if self.done % self.method.between_every == 0:
                     self.method.between(self.done)
                 (self._replay or self._epoch)()
                 self.done += 1
-                if self.done in self._hurdles and self.checkpoint.is_below(
-                    self._hurdles[self.done]
-                ):
-                    self.pruned, self.epochs = True, self.done
-                    return
+                if self.done in self._hurdles:
+                    return  # it is read in the next turn, when other lanes have their work
 
     def find_obstacle(self) -> Obstacle | None:
         """What keeps this run's epochs from being replayed. The lane is of no use afterwards."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -40,12 +41,26 @@ def run_jobs(
         if isinstance(task, AttackJob):
             yield task, _draw(task, graph, device, on_epochs)
             continue
-        settings = repr((task.method.cls, task.method.params, task.weights is None))
+        settings = _branches(task)
         if settings not in replayable:
             replayable[settings] = replays_on(device) and _can_replay(graph, task, device)
         jobs[replayable[settings]].append(task)
     for replay, alike in jobs.items():
         yield from _train(graph, alike, device, replay, on_epochs)
+
+
+def _branches(job: Job) -> str:
+    """What may decide which operations a step runs. Trials mostly differ in nothing of it."""
+    values = vars(job.method.params).values()
+    coarse = [
+        "many"
+        if type(v) is int and v >= 16
+        else "some"
+        if type(v) is float and v not in (0, 1, math.inf)
+        else v
+        for v in values
+    ]
+    return repr((job.method.cls, coarse, job.weights is None))
 
 
 def _draw(job: AttackJob, graph: Graph, device: torch.device, on_epochs: OnEpochs) -> Outcome:

@@ -18,6 +18,7 @@ from gtbench.experiment.request import Request, make_request, resolve_metrics, w
 from gtbench.experiment.results import as_frame, collect, explanations
 from gtbench.experiment.suite import Suite, read_suite
 from gtbench.experiment.tuning.options import make_options
+from gtbench.experiment.tuning.space import names_of
 from gtbench.experiment.tuning.summary import stored_winners
 from gtbench.plugin.method import Method
 from gtbench.plugin.registry import Registry, installed
@@ -168,7 +169,7 @@ def tuner_for(
     if stated.keys() & {"trials", "timeout"}:  # either one replaces the suite's whole budget
         inherited |= {"trials": None, "timeout": None}
     if arguments.get("methods") and isinstance(spaces := inherited.get("space"), dict):
-        names = {name for m in request.methods for name in (m.label, m.label.partition(":")[0])}
+        names = names_of(request.methods)
         inherited["space"] = {name: space for name, space in spaces.items() if name in names}
     return Tuner(request, make_options(request, **inherited | stated), store, export)
 

@@ -12,7 +12,7 @@ from gtbench.engine.attacking import audited, draw, plan_attack
 from gtbench.engine.job import AttackJob, Drawn, Failure
 from gtbench.errors import RequestError, Skip
 from gtbench.experiment.data import Data
-from gtbench.experiment.executors import Executor, Group
+from gtbench.experiment.executors import Executor, Group, InProcess
 from gtbench.experiment.progress import ProgressBar
 from gtbench.files import digest
 from gtbench.graph.perturbation import Perturbation
@@ -32,7 +32,7 @@ class PlannedAttack:
         self.adaptive = issubclass(spec.cls, AdaptiveAttack)
         self.failure: Failure | None = None
         self.record: Record | None = None
-        self._store, self._device = store, device
+        self._store, self.device = store, device
         self.key = self.family = keys.attack_key(data.key, spec, seed, device)
         try:
             on_gpu = spec.cls.uses_device and device.type == "cuda"
@@ -84,7 +84,7 @@ class PlannedAttack:
         assert self.record is not None
         if self.record.meta["has_perturbation"]:
             return Perturbation(**self.record.tensors("perturbation"))
-        return draw(self.job, self.data.for_methods, self._device).perturbation
+        return draw(self.job, self.data.for_methods, self.device).perturbation
 
     def as_evasion(self) -> Perturbation | AttackJob:
         return self.job if self.adaptive else self.perturbation
@@ -114,6 +114,9 @@ def draw_outstanding(
     attacks: list[PlannedAttack], store: Store, executor: Executor, show_progress: bool
 ) -> None:
     """Leaves each transfer attack with its record or its failure."""
+    here = [attack for attack in attacks if attack.spec.cls.reads_files]
+    if here and not isinstance(executor, InProcess):
+        draw_outstanding(here, store, InProcess(here[0].device), show_progress)
     families: dict[str, list[PlannedAttack]] = {}
     for attack in attacks:
         if attack.outstanding and attack.spec.cls.nested:

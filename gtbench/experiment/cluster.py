@@ -11,6 +11,7 @@ import sysconfig
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -79,7 +80,8 @@ class RayCluster(Executor):
                 outcomes, seconds = pickle.loads(self._ray.get(ready[0]))
             except self._ray.exceptions.RayError as error:
                 cause = getattr(error, "cause", None) or error
-                outcomes, seconds = [Outcome(Failure.of(cause))] * len(jobs), 0
+                failure = replace(Failure.of(cause), lost=cause is error)
+                outcomes, seconds = [Outcome(failure)] * len(jobs), 0
             for job, outcome in zip(jobs, outcomes, strict=True):
                 on_epochs(job, job.epochs, seconds / len(jobs))
                 yield job, outcome

@@ -13,6 +13,7 @@ from gtbench.experiment.executors import Executor, Group
 from gtbench.experiment.plan import Plan, Run
 from gtbench.experiment.progress import ProgressBar
 from gtbench.experiment.request import Request
+from gtbench.files import digest
 from gtbench.graph.perturbation import Perturbation
 from gtbench.store import keys
 
@@ -32,6 +33,7 @@ def execute(plan: Plan, executor: Executor, show_progress: bool) -> Work:
     store, work, started = plan.store, Work(), time.perf_counter()
     _store_truths(plan)
     draw_outstanding(plan.attacks, store, executor, show_progress)
+    _store_winners(plan)
     groups: dict[tuple[Data, str], Group] = {}
     for run in dict.fromkeys(cell.run for cell in plan.cells if cell.run):
         if job := run.job(store):
@@ -56,6 +58,23 @@ def _store_truths(plan: Plan) -> None:
             truth = {name: t for name, t in graph.tensors().items() if name in wanted}
             meta = {"label": data.spec.label, "num_groups": graph.num_groups}
             plan.store.put("data", data.key, meta, truth=truth)
+
+
+def _store_winners(plan: Plan) -> None:
+    """Which runs are a study's winner. One run may be that for several budgets, or untuned too."""
+    for cell in plan.cells:
+        if cell.tuned and cell.run and not cell.evasion_key:
+            whole = plan.request.tuning_of(cell.data.spec, cell.method, None) or cell.tuned
+            meta = {
+                "run": cell.run.key,
+                "clean_run": cell.clean.key if cell.clean else None,
+                "method": cell.method.label,
+                "tuned": vars(cell.tuned),
+                "shown_as": {"trials": whole.trials, "study": whole.study[:8]},
+            }
+            key = digest(meta | {"tuned": cell.tuned.trials})
+            if plan.store.get("winners", key) is None:
+                plan.store.put("winners", key, meta)
 
 
 def _store_outcome(plan: Plan, run: Run, outcome: Outcome, work: Work) -> None:
@@ -97,7 +116,7 @@ def _describe(run: Run, request: Request) -> dict[str, Any]:
         "settings": run.method.settings,
         "code": keys.code_version(run.method),
         "caveats": run.method.cls.caveats(),
-        "tuned": run.tuned and vars(run.tuned),
+        "retuned": run.retuned,
         "seed": run.seed,
         "select": str(run.data.rule),
         "device": request.device.type,

@@ -61,10 +61,7 @@ def stored_rows(
         raise RequestError(
             f"There is no store at {store.folder}. Give the folder that a run filled."
         )
-    done = [*store.all("runs"), *store.all("evasions")]
-    finished = {record.key for record in done}
-    failed = [r for r in store.all("failures") if r.key not in finished and "method" in r.meta]
-    records = sorted(done + failed, key=lambda record: record.meta["created"])
+    records = _results_in(store)
     current = cache(_key_if_imported)
     datasets = _labels(records, lambda meta: ("", meta["dataset"], {"data": meta["data"][:8]}))
     datasets = [
@@ -83,12 +80,37 @@ def stored_rows(
         row = Row(labels[0], labels[1], labels[2], record.meta["seed"], record.meta["select"])
         meta = record.meta
         row = replace(row, attacked=meta["attack"] and AttackFacts.of(meta["attack"]))
-        row = replace(row, tuned=meta["tuned"] and Tuned(**meta["tuned"]))
+        row = replace(row, tuned=Tuned(**meta["tuned"]) if "tuned" in meta else None)
         if "error" in meta:
             rows.append(row.without_result(Failure(meta["error"], skipped=meta["skipped"])))
         else:
-            rows.append(scorer.score(row, record))
+            rows.append(scorer.score(row, record, meta["clean_run"]))
     return sorted(rows, key=lambda r: (r.dataset, r.method, r.attack != CLEAN, r.attack, r.seed))
+
+
+def _results_in(store: Store) -> list[Record]:
+    """Oldest first. A study's winner comes once for each budget under which it won."""
+    done = [*store.all("runs"), *store.all("evasions")]
+    finished = {record.key for record in done}
+    failed = [r for r in store.all("failures") if r.key not in finished and "method" in r.meta]
+    by_run: defaultdict[str, list[Record]] = defaultdict(list)
+    for record in done + failed:
+        attack = record.meta["attack"]
+        is_evasion = attack and attack["settings"]["mode"] == "evasion"
+        by_run[record.meta["clean_run"] if is_evasion else record.key].append(record)
+    winners: dict[str, Record] = {}
+    for winner in sorted((record.meta for record in store.all("winners")), key=_age):
+        for record in by_run.get(winner["run"], []):
+            own = ["method", "tuned", "shown_as", *["clean_run"] * (record.key == winner["run"])]
+            meta = record.meta | {name: winner[name] for name in own}
+            cell = [_method_identity(meta), _attack_identity(meta), meta["seed"]]
+            winners[json.dumps(cell, sort_keys=True)] = replace(record, meta=meta)
+    plain = [record for record in done + failed if not record.meta["retuned"]]
+    return sorted([*plain, *winners.values()], key=lambda record: _age(record.meta))
+
+
+def _age(meta: Meta) -> str:
+    return meta["created"]
 
 
 def _key_if_imported(label: str) -> str | None:
@@ -104,9 +126,8 @@ def _key_if_imported(label: str) -> str | None:
 
 def _method_identity(meta: Meta) -> tuple[str, str, Meta]:
     context = {"select": meta["select"], "device": meta["device"], "code": meta["code"][:8]}
-    if tuned := meta["tuned"]:
-        budget = {"trials": tuned["trials"], "study": tuned["study"][:8]}
-        return meta["data"], f"{meta['method']} (tuned)", budget | context
+    if "tuned" in meta:
+        return meta["data"], f"{meta['method']} (tuned)", meta["shown_as"] | context
     return meta["data"], meta["method"], meta["settings"] | context
 
 

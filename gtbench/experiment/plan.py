@@ -31,8 +31,8 @@ class Run:
     seed: int
     poisoning: PlannedAttack | None = None
     clean: Run | None = None
-    tuned: Tuned | None = None
-    """Unless tuning left the method as it was."""
+    retuned: bool = False
+    """Its settings are a study's, and not those that its label says."""
     evasions: dict[str, PlannedAttack] = field(default_factory=dict)
 
     def job(self, store: Store) -> Job | None:
@@ -63,6 +63,8 @@ class Cell:
     seed: int
     planned: PlannedAttack | None = None
     run: Run | None = None
+    clean: Run | None = None
+    """Under an attack, the run without it."""
     evasion_key: str | None = None
     obstacle: Failure | None = None
     tuned: Tuned | None = None
@@ -142,7 +144,7 @@ class Plan:
             return clean
         key = keys.evasion_key(clean.run.key, attack.content_key)
         clean.run.evasions.setdefault(key, attack)
-        return replace(clean, evasion_key=key)
+        return replace(clean, clean=clean.run, evasion_key=key)
 
     def _trained(
         self, cell: Cell, poisoning: PlannedAttack | None = None, clean: Run | None = None
@@ -157,8 +159,8 @@ class Plan:
             method = method.with_settings(tuned.settings)
         content = poisoning.content_key if poisoning else None
         key = keys.run_key(data.key, content, method, cell.seed, data.rule, self.request.device)
-        changed = tuned if method.params != cell.method.params else None
+        retuned = method.params != cell.method.params
         run = self.runs.setdefault(
-            key, Run(key, data, method, cell.seed, poisoning, clean, changed)
+            key, Run(key, data, method, cell.seed, poisoning, clean, retuned)
         )
-        return replace(cell, run=run, tuned=tuned)
+        return replace(cell, run=run, clean=clean, tuned=tuned)

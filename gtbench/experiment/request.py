@@ -48,6 +48,10 @@ class Tuned:
     skipped: bool = False
 
 
+Settings = Mapping[tuple[str, str, str], Tuned]
+"""By the labels of the dataset, the method and the poisoning."""
+
+
 @dataclass(frozen=True)
 class Request:
     datasets: list[Spec[Dataset]]
@@ -60,8 +64,7 @@ class Request:
     placement: Placement
     shard: tuple[int, int] | None
     registry: Registry
-    tuned: Mapping[tuple[str, str, str], Tuned] = field(default_factory=dict)
-    """By the labels of the dataset, the method and the poisoning."""
+    tuned: Settings = field(default_factory=dict)
 
     @property
     def device(self) -> torch.device:
@@ -124,7 +127,7 @@ def make_request(
     )
 
 
-def with_settings(request: Request, settings: Mapping[tuple[str, str, str], Tuned]) -> Request:
+def with_settings(request: Request, settings: Settings) -> Request:
     """The request with settings for some of its datasets, methods and poisonings."""
     methods = {method.label: method for method in request.methods}
     for (_, label, _), tuned in settings.items():

@@ -34,9 +34,9 @@ class AttackFacts:
     mode: str
     adaptive: bool
     flips: int | None = None
-    """The pairs that were really flipped."""
+    """The pairs, or binary features, that were really flipped."""
     budget: tuple[str, float] | None = None
-    """What alone it may change, `edges` or `features`, and how much; None if it is targeted."""
+    """What alone it may change, as a `Budget` names it, and how much; None if it is targeted."""
 
     @staticmethod
     def of(described: Mapping[str, Any]) -> AttackFacts:
@@ -44,9 +44,11 @@ class AttackFacts:
         budget, changes = None, described["changes"]
         if list(allowed) == ["edges"] and not described["targeted"]:
             budget = "edges", allowed["edges"] / max(described["graph_edges"], 1)
-        elif list(allowed) == ["features"] and not described["targeted"]:
-            budget = "features", allowed["features"]
-        flips = None if changes is None else int(changes.get("edges", 0))
+        elif list(allowed) in (["features"], ["entries"]) and not described["targeted"]:
+            (budget,) = allowed.items()
+        flips = (
+            None if changes is None else int(changes.get("edges", 0) + changes.get("entries", 0))
+        )
         return AttackFacts(described["settings"]["mode"], described["adaptive"], flips, budget)
 
     @property
@@ -93,9 +95,8 @@ class Scorer:
         self._metrics = {spec.label: spec.cls(spec.params) for spec in metrics}
         self._truths: dict[str, tuple[dict[str, Tensor], int]] = {}
 
-    def score(self, row: Row, record: Record) -> Row:
-        """`row`, filled in from the record of a run or of an evasion."""
-        clean_key = record.meta["clean_run"]
+    def score(self, row: Row, record: Record, clean_key: str | None) -> Row:
+        """`row`, filled in from the record of a run or an evasion, and the clean run beside it."""
         clean = self._store.get("runs", clean_key) if clean_key else None
         predictions, nodes = self._on_all_nodes(record)
         if clean is not None:
@@ -172,7 +173,7 @@ def _row(cell: Cell, store: Store, work: Work, scorer: Scorer) -> Row:
     if record := store.get("evasions" if cell.evasion_key else "runs", key):
         if row.attacked and row.attacked.adaptive:
             row = replace(row, attacked=AttackFacts.of(record.meta["attack"]))
-        return scorer.score(row, record)
+        return scorer.score(row, record, cell.clean.key if cell.clean else None)
     lost = Failure("its record vanished from the store; run it again")
     return row.without_result(work.failures.get(key) or work.failures.get(cell.run.key, lost))
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import tomli_w
 
 from gtbench.errors import RequestError, suggest
-from gtbench.experiment.request import CLEAN, Request, Tuned, as_list
+from gtbench.experiment.request import CLEAN, Request, Settings, Tuned, as_list
 from gtbench.files import digest, write_bytes
 from gtbench.plugin.spec import label_of
 
@@ -32,7 +31,7 @@ class Suite:
     """Arguments of `make_request`."""
     tune: dict[str, Any] = field(default_factory=dict)
     """Arguments of `make_options`."""
-    settings: dict[tuple[str, str, str], Tuned] = field(default_factory=dict)
+    settings: Settings = field(default_factory=dict)
     path: Path | None = None
 
 
@@ -47,7 +46,7 @@ def read_suite(path: str | Path | None) -> Suite:
         top = _table(content, (*_REQUEST, "description", "tune", "settings"), "the suite")
         request = {key: top[key] for key in _REQUEST if key in top}
         request |= {key: _expanded(top[key], key) for key in _LISTS if key in top}
-        settings = dict(map(_settings, as_list(top.get("settings"))))
+        settings = _as_studies(dict(map(_settings, as_list(top.get("settings")))))
         _check_names(settings, request)
         return Suite(request, _table(top.get("tune", {}), _TUNE, "[tune]"), settings, path)
     except OSError as error:
@@ -101,12 +100,22 @@ def _settings(given: Any) -> tuple[tuple[str, str, str], Tuned]:
     if not (isinstance(trials, int | None) and isinstance(seconds, int | float | None)):
         raise ValueError("trials and seconds in [[settings]] must be numbers")
     params: Any = entry["params"]
-    tuned = Tuned(params, trials, seconds, digest(repr(params)))
+    tuned = Tuned(params, trials, seconds)
     dataset, method, poisoning = (label_of(entry[key], {}) for key in _SETTINGS[:3])
     return (dataset, method, poisoning), tuned
 
 
-def _check_names(settings: Mapping[tuple[str, str, str], Tuned], request: dict[str, Any]) -> None:
+def _as_studies(settings: Settings) -> Settings:
+    """One method's settings on one dataset make one row of a report, whatever the poisoning."""
+    together: dict[tuple[str, str], list[object]] = {}
+    for which, tuned in settings.items():
+        together.setdefault(which[:2], []).append((which[2], tuned.settings))
+    return {
+        which: replace(t, study=digest(repr(together[which[:2]]))) for which, t in settings.items()
+    }
+
+
+def _check_names(settings: Settings, request: dict[str, Any]) -> None:
     """Settings for a misspelt name would silently go unused."""
     for which in settings:
         for what, name in zip(_LISTS, which, strict=False):
@@ -132,9 +141,7 @@ def check_export(path: Path, request: Request) -> None:
         raise RequestError(f"{path} exists and is not an earlier export. Choose another name.")
 
 
-def export_winners(
-    path: Path, request: Request, winners: Mapping[tuple[str, str, str], Tuned]
-) -> None:
+def export_winners(path: Path, request: Request, winners: Settings) -> None:
     settings = [
         {"dataset": dataset, "method": method, "poisoning": poisoning}
         | {"trials": tuned.trials, "seconds": round(tuned.seconds or 0, 1)}

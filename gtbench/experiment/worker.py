@@ -61,10 +61,12 @@ class Worker:
             self._process.join(5)
             code = self._process.exitcode or 0
         if code == -9:  # how Linux ends a process when memory runs out
-            killed = Failure("its worker was killed, probably for lack of memory", "", True)
+            killed = Failure(
+                "its worker was killed, probably for lack of memory", "", True, lost=True
+            )
             return None, Outcome(killed)
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        return None, Outcome(Failure(f"its worker crashed ({cause})"))
+        return None, Outcome(Failure(f"its worker crashed ({cause})", lost=True))
 
     def is_alive(self) -> bool:
         return self._process.is_alive()

@@ -41,7 +41,7 @@ class Entry:
             return self.target
         try:
             return pkgutil.resolve_name(self.target)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise RequestError(
                 f"The {self.kind} '{self.name}' from {self.package} cannot be imported "
                 f"({type(error).__name__}: {error}). Repair or reinstall that package."
@@ -93,7 +93,7 @@ class Registry:
         for package, point in sorted(packages, key=lambda pair: (pair[0] != BUILT_IN, pair[0])):
             try:
                 self.add(point.load(), package)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self.report(f"The plugin {package} was left out: {type(error).__name__}: {error}")
 
     def refresh_imported(self) -> None:

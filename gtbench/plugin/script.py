@@ -26,7 +26,7 @@ def add_script(registry: Registry, path: Path) -> None:
     try:
         with redirect_stdout(sys.stderr):
             module = importlib.import_module(path.stem)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f" at line {frame.lineno}" for frame in frames if frame.filename == spec.origin]
         raise RequestError(

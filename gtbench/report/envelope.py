@@ -15,6 +15,11 @@ from gtbench.report.layout import MISSING, Entry, Line, Section, Table
 
 FLOOR_METHOD = "mlp"
 METRICS = ("accuracy", "sp_gap", "eo_gap")
+_UNITS = {
+    "edges": "share of the edges",
+    "features": "standard deviations",
+    "entries": "features flipped",
+}
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Envelope:
 
     @property
     def unit(self) -> str:
-        return "share of the edges" if self.part == "edges" else "standard deviations"
+        return _UNITS[self.part]
 
     def level_text(self, level: float) -> str:
         return f"{100 * level:g}%" if self.part == "edges" else f"{level:g}"

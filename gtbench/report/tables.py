@@ -172,4 +172,8 @@ def _tuning_notes(rows: list[Row]) -> list[str]:
     unequal = " The budgets are not equal." if len(set().union(*budgets.values())) > 1 else ""
     others = [m for m in grouped(rows, "method") if m not in budgets and m != SCALE_METHOD]
     untuned = f" Not tuned: {', '.join(others)}." if others else ""
-    return [f"Tuning trials: {', '.join(spent)}.{unequal}{untuned}"]
+    lengths = {r.tuned.settings.get("epochs") for r in rows if r.tuned and r.tuned.settings} - {
+        None
+    }
+    epochs = f" Tuned at {'/'.join(sorted(map(str, lengths)))} epochs." if lengths else ""
+    return [f"Tuning trials: {', '.join(spent)}.{unequal}{epochs}{untuned}"]

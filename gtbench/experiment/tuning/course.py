@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from gtbench.engine.job import Job, Outcome, Task, Training
 from gtbench.errors import RequestError
@@ -35,7 +36,12 @@ class _Running:
 def reusable_trials(study: Study, storage: Storage) -> list[TrialRecord]:
     """The stored trials within the budget. If all of them failed, they are tried again."""
     stored = [] if study.obstacle else storage.read(study.name)[: study.most_trials]
-    within = [t for t in stored if t.number == 0 or t.elapsed <= study.options.timeout]
+    limit = study.options.timeout
+
+    def is_in_time(trial: TrialRecord) -> bool:
+        return trial.number == 0 or min(trial.elapsed, trial.timeout or math.inf) <= limit
+
+    within = list(takewhile(is_in_time, stored))
     return within if any(trial.state == "complete" for trial in within) else []
 
 
@@ -47,6 +53,7 @@ class Course:
         self.stored = reusable_trials(study, storage)
         self.jobs: dict[Task, _Running] = {}
         self._asked: list[TrialRecord] = []
+        self._lost: set[Task] = set()
         self._most = study.most_trials
         self._origin = time.time()
 
@@ -65,6 +72,10 @@ class Course:
         self._tell_what_has_ended()
 
     def receive(self, job: Task, outcome: Outcome) -> None:
+        if outcome.failure and outcome.failure.lost and job not in self._lost:
+            self._lost.add(job)  # a trial's failure is final, so it must be the trial's own
+            self._executor.submit(Group(self.study.label, self.study.data.for_methods, [job]))
+            return
         running = self.jobs.pop(job)
         assert isinstance(job, Job)
         running.outcomes[job] = outcome
@@ -119,6 +130,7 @@ class Course:
             self._executor.submit(Group(study.label, study.data.for_methods, jobs))
 
     def _tell_what_has_ended(self) -> None:
+        timeout = self.study.options.timeout
         while len(self.told) < min(len(self._asked), self._most):
             record = self._asked[len(self.told)]
             if record.state == "running":
@@ -126,9 +138,10 @@ class Course:
             frozen = self.search.tell(record)
             if record.number >= len(self.stored):
                 record.elapsed = max(record.elapsed, self.told[-1].elapsed if self.told else 0)
+                record.timeout = timeout if timeout < math.inf else None
                 self._storage.add(self.study.name, frozen, record)
             self.told.append(record)
-            in_time = self.elapsed < self.study.options.timeout
+            in_time = self.elapsed < timeout
             if len(self.told) % self.study.options.batch == 0 and (
                 in_time or len(self._asked) < len(self.stored)
             ):

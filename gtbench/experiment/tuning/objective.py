@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gtbench.engine.selection import ATTACKED, Rule, check_defined, parse_objective
-from gtbench.errors import RequestError
+from gtbench.errors import RequestError, Undefined
 from gtbench.experiment.data import Data
 from gtbench.plugin.predictions import Predictions
 from gtbench.plugin.registry import Registry
@@ -18,6 +19,8 @@ class Objective:
     clean: Rule
     attacked: Rule
     """The terms that are averaged over the evasion attacks."""
+    strict: bool = True
+    """A term without a value is an error. The default rule leaves it out, as in every epoch."""
 
     @property
     def minimised(self) -> bool:
@@ -38,9 +41,16 @@ class Objective:
 
     def value(self, clean: Predictions, attacked: Sequence[Predictions]) -> float:
         """Under poisoning there are no evasions, and the run itself is the attacked one."""
-        under_attack = [float(self.attacked.score(each)) for each in attacked or [clean]]
-        score = float(self.clean.score(clean)) + statistics.fmean(under_attack)
+        under_attack = [self._score(self.attacked, each) for each in attacked or [clean]]
+        score = self._score(self.clean, clean) + statistics.fmean(under_attack)
+        if not math.isfinite(score):
+            raise Undefined("it is not finite")
         return -score if self.minimised else score
+
+    def _score(self, rule: Rule, predictions: Predictions) -> float:
+        if not self.strict:
+            return float(rule.score(predictions))
+        return sum(weight * metric().measure(predictions) for weight, metric in rule.terms)
 
 
 def objectives_for(
@@ -57,4 +67,4 @@ def objectives_for(
             check_defined(objectives[-1].attacked, data.graph, "objective")
         except RequestError as error:
             raise RequestError(f"{data.spec.label}: {error}") from error
-    return objectives or [Objective(replace(data.rule, native=False), Rule(()))]
+    return objectives or [Objective(replace(data.rule, native=False), Rule(()), strict=False)]

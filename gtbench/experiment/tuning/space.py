@@ -36,9 +36,13 @@ class Range:
 Space = dict[str, Range | list[Any]]
 
 
+def names_of(methods: Sequence[Spec[Method]]) -> set[str]:
+    return {name for method in methods for name in (method.label, method.label.partition(":")[0])}
+
+
 def spaces_for(methods: Sequence[Spec[Method]], given: Mapping[str, Any]) -> dict[str, Space]:
     """`given` holds changes by a method's label or its bare name."""
-    names = {name for method in methods for name in (method.label, method.label.partition(":")[0])}
+    names = names_of(methods)
     if not isinstance(given, Mapping) or not all(isinstance(v, Mapping) for v in given.values()):
         raise RequestError("space must give, for a method's name, a table of its parameters.")
     if unknown := sorted(map(str, given.keys() - names)):

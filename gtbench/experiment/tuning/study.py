@@ -13,11 +13,14 @@ import torch
 
 from gtbench.engine.job import Failure, Job, Outcome, Training, Trial
 from gtbench.engine.prediction import on_nodes
+from gtbench.errors import Undefined
 from gtbench.experiment.attacking import PlannedAttack
 from gtbench.experiment.data import Data
+from gtbench.experiment.request import CLEAN
 from gtbench.experiment.tuning.objective import Objective
 from gtbench.experiment.tuning.options import Options
 from gtbench.experiment.tuning.space import Space, grid_size, searched_on
+from gtbench.experiment.tuning.summary import study_label
 from gtbench.experiment.tuning.trial import Direction, TrialRecord
 from gtbench.files import digest
 from gtbench.graph.perturbation import Perturbation
@@ -50,14 +53,20 @@ class Study:
     objectives: list[Objective]
     options: Options
     device: torch.device
+    evasions: list[Spec[Attack]]
+    """Those that the objectives need, unless it is poisoned."""
     attacks: dict[int, list[PlannedAttack]] = field(default_factory=dict)
     """For each seed, its poisoning, or the evasion attacks that the objectives need."""
     obstacle: Failure | None = None
 
     @property
     def label(self) -> str:
-        under = f" under {self.poisoning.label}" if self.poisoning else ""
-        return f"{self.method.label} on {self.data.spec.label}{under}"
+        return study_label(*self.labels)
+
+    @property
+    def labels(self) -> tuple[str, str, str]:
+        poisoning = self.poisoning.label if self.poisoning else CLEAN
+        return self.data.spec.label, self.method.label, poisoning
 
     @cached_property
     def space(self) -> Space:
@@ -92,7 +101,7 @@ class Study:
 
     @cached_property
     def family(self) -> str:
-        """Stands for everything that decides its trials, but the attacks and the budget."""
+        """Stands for everything that decides its trials, but the poisoning and the budget."""
         options = self.options
         return digest(
             self.data.key,
@@ -100,6 +109,7 @@ class Study:
             self.method.settings,
             repr(self.space),
             self.data.rule.identity,
+            [(attack.identity, attack.settings) for attack in self.evasions],
             [objective.identity for objective in self.objectives],
             [options.sampler, options.trial_seeds, options.batch, self.prunes, self.device.type],
         )
@@ -149,12 +159,15 @@ class Study:
         if not trainings[0].outputs:
             record.state = "pruned"
             return
-        with fixed_arithmetic():
-            seen = [self._predictions(job, outcome) for job, outcome in results]
-            values = [
-                statistics.fmean(each.value(*its) for its in seen) for each in self.objectives
-            ]
-            score = statistics.fmean(float(self.data.rule.score(clean)) for clean, _ in seen)
+        seen = [self._predictions(job, outcome) for job, outcome in results]
+        try:
+            with fixed_arithmetic():
+                values = [statistics.fmean(o.value(*its) for its in seen) for o in self.objectives]
+                score = statistics.fmean(float(self.data.rule.score(clean)) for clean, _ in seen)
+        except Exception as error:
+            reason = str(error) if isinstance(error, Undefined) else Failure.of(error).message
+            record.state, record.error = "failed", f"its objective has no value: {reason}"
+            return
         record.state, record.values, record.score = "complete", values, score
         record.collapsed = any(bool(clean.collapsed) for clean, _ in seen)
 
@@ -164,6 +177,8 @@ class Study:
         graph, poisoning = self.data.for_methods, job.poisoning or Perturbation()
         graph = Perturbation(labels=poisoning.labels, groups=poisoning.groups).apply(graph)
         attacked = []
+        if poisoning.scored_nodes is not None:
+            attacked.append(on_nodes(outcome.training.outputs, graph, poisoning.scored_nodes))
         for key, evasion in job.evasions.items():
             made = evasion if isinstance(evasion, Perturbation) else outcome.drawn[key].perturbation
             outputs, nodes = outcome.evasions[key], made.scored_nodes

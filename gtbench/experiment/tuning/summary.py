@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from gtbench.errors import RequestError
 from gtbench.experiment.data import Data
-from gtbench.experiment.request import CLEAN, Request, Tuned
+from gtbench.experiment.request import CLEAN, Request, Settings, Tuned
 from gtbench.experiment.tuning.space import searched_on, space_of
 from gtbench.experiment.tuning.trial import Direction, TrialRecord
 from gtbench.files import digest
@@ -17,6 +16,10 @@ from gtbench.plugin.attack import Attack
 from gtbench.plugin.method import Method
 from gtbench.plugin.spec import Spec
 from gtbench.store.records import Record, Store
+
+
+def study_label(dataset: str, method: str, poisoning: str) -> str:
+    return f"{method} on {dataset}" + ("" if poisoning == CLEAN else f" under {poisoning}")
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,7 @@ class Summary:
 
     @property
     def label(self) -> str:
-        under = "" if self.poisoning == CLEAN else f" under {self.poisoning}"
-        return f"{self.method} on {self.dataset}{under}"
+        return study_label(self.dataset, self.method, self.poisoning)
 
     @property
     def winner(self) -> TrialRecord | None:
@@ -83,9 +85,7 @@ def poisonings_of(request: Request) -> list[Spec[Attack] | None]:
     return [None, *(attack for attack in request.attacks if attack.params.mode == "poisoning")]
 
 
-def stored_winners(
-    request: Request, datasets: list[Data], store: Store
-) -> Mapping[tuple[str, str, str], Tuned]:
+def stored_winners(request: Request, datasets: list[Data], store: Store) -> Settings:
     """The winners of the studies last worked on. Raises RequestError if one is missing."""
     winners = dict(request.tuned)
     for data in datasets:

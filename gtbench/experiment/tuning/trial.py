@@ -24,6 +24,8 @@ class TrialRecord:
     """Of training."""
     elapsed: float = 0.0
     """How long the study had been running when it ended."""
+    timeout: float | None = None
+    """The time limit under which it was run."""
     progress: dict[int, float] = field(default_factory=dict)
     """The best score of its first seed after some epochs, which sets later trials' hurdles."""
 

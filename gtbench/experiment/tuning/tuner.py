@@ -14,7 +14,7 @@ from gtbench.experiment.attacking import PlannedAttack, draw_outstanding
 from gtbench.experiment.data import Data, load_all
 from gtbench.experiment.executors import Executor
 from gtbench.experiment.plan import Plan
-from gtbench.experiment.request import CLEAN, Request, Tuned
+from gtbench.experiment.request import Request, Settings, Tuned
 from gtbench.experiment.suite import check_export, export_winners
 from gtbench.experiment.tuning.course import Course, reusable_trials
 from gtbench.experiment.tuning.objective import objectives_for
@@ -64,12 +64,12 @@ class Tuner:
         objectives = objectives_for(
             options.objectives, data, request.registry, bool(request.attacks)
         )
-        study = Study(data, method, poisoning, objectives, options, request.device)
+        evasions *= any(objective.attacked.terms for objective in objectives)
+        study = Study(data, method, poisoning, objectives, options, request.device, evasions)
         if reason := method.cls.needs.unmet_by(data.graph, request.device.type == "cuda"):
             study.obstacle = Failure(reason, skipped=True)
             return study
-        needs_evasions = any(objective.attacked.terms for objective in objectives)
-        attacks = [poisoning] if poisoning else evasions * needs_evasions
+        attacks = [poisoning] if poisoning else evasions
         for seed, attack in product(study.seeds, attacks):
             which = (data, attack.label, seed)
             if which not in self._attacks:
@@ -112,7 +112,7 @@ class Tuner:
             return
         study = course.study
         summary = self.summaries[study] = Summary(
-            *_labels(study),
+            *study.labels,
             study.name,
             study.family,
             list(map(str, study.objectives)),
@@ -129,9 +129,9 @@ class Tuner:
     def in_order(self) -> list[Summary]:
         return [self.summaries[study] for study in self.studies if study in self.summaries]
 
-    def winners(self) -> dict[tuple[str, str, str], Tuned]:
+    def winners(self) -> Settings:
         return {
-            _labels(study): Tuned(None, why_none=failure.message, skipped=failure.skipped)
+            study.labels: Tuned(None, why_none=failure.message, skipped=failure.skipped)
             if (failure := study.obstacle)
             else self.summaries[study].tuned()
             for study in self.studies
@@ -142,11 +142,6 @@ class Tuner:
         request = replace(self.request, tuned=self.winners())
         units = {(seed, d, method.label) for seed in request.seeds for d, method in self._units}
         return Plan(request, self._store, self.datasets, scale, units)
-
-
-def _labels(study: Study) -> tuple[str, str, str]:
-    poisoning = study.poisoning.label if study.poisoning else CLEAN
-    return study.data.spec.label, study.method.label, poisoning
 
 
 def _note_failed_attacks(study: Study) -> None:

@@ -57,7 +57,7 @@ class PairGradient:
         if wide:
             gradients, inputs = (torch.cat(side, dim=1) for side in zip(*wide, strict=True))
             half = nn.SparseMatrix.from_dense(inputs) @ gradients.T
-        for start, stop in row_ranges(len(left), left.device):
+        for start, stop in row_ranges(len(left), _VALUES_AT_ONCE[left.device.type]):
             block = left[start:stop] @ right[start:].T
             if half is not None:
                 block.add_(half[start:stop, start:]).add_(half[start:, start:stop].T)
@@ -68,8 +68,8 @@ def _is_sparse(x: Tensor) -> bool:
     return x.is_cpu and x.shape[1] >= _SPARSE_FROM_WIDTH and 20 * x.count_nonzero() < x.numel()  # type: ignore[return-value]
 
 
-def row_ranges(n: int, device: torch.device) -> Iterator[tuple[int, int]]:
-    rows = max(16, _VALUES_AT_ONCE[device.type] // n)
+def row_ranges(n: int, values_at_once: int) -> Iterator[tuple[int, int]]:
+    rows = max(16, values_at_once // n)
     return ((start, min(start + rows, n)) for start in range(0, n, rows))
 
 

@@ -10,6 +10,8 @@ from gtbench_zoo.attacks.pair_gradient import Block, Tapped, places, row_ranges
 from gtbench_zoo.attacks.projection import excess, step_size
 from gtbench_zoo.attacks.relaxation import Candidates, GradientAttack, Search
 
+_MESSAGES_AT_ONCE = {"cpu": 2**19, "cuda": 2**23}
+
 
 class PGD(GradientAttack):
     """Projected gradient ascent on the chance that each pair of nodes flips (Xu et al., 2019)."""
@@ -62,7 +64,7 @@ class Ascent:
 
     def _gains_pair_by_pair(self) -> Iterator[Block]:
         n, device = self._adj.num_nodes, self.keys.device
-        for start, stop in row_ranges(n, torch.device("cpu")):  # small: each pair is a message
+        for start, stop in row_ranges(n, _MESSAGES_AT_ONCE[device.type]):
             rows, columns = pairs = torch.triu_indices(stop - start, n - start, 1, device=device)
             wanted = nn.pair_keys(pairs + start, n)
             keys, place = torch.cat([wanted, self.keys]).unique(return_inverse=True)

@@ -26,6 +26,7 @@ class Published(gtbench.Attack):
     class Params(gtbench.Attack.Params):
         mode: Literal["evasion", "poisoning"] = param("poisoning")
 
+    reads_files = True
     split_file: ClassVar[str]
     pubmed_name: ClassVar[str] = "pubmed"
 
