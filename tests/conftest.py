@@ -1,6 +1,8 @@
 import os
+import shutil
 import tempfile
 from functools import partial
+from pathlib import Path
 
 import hypothesis
 import pytest
@@ -22,7 +24,7 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--require-all", action="store_true", help="fail, not skip, without the data or PostgreSQL"
+        "--require-all", action="store_true", help="fail, not skip, without the data or a program"
     )
 
 
@@ -59,3 +61,11 @@ def run(store):
 def tune(store):
     """`gtbench.tune`, likewise."""
     return partial(gtbench.tune, seeds=1, epochs=10, jobs=1, device="cpu", store=store)
+
+
+@pytest.fixture(scope="session")
+def program(request):
+    """Finds a program that a test needs."""
+    folders = [*map(str, Path("/usr/lib/postgresql").glob("*/bin")), os.environ["PATH"]]
+    stop = pytest.fail if request.config.getoption("--require-all") else pytest.skip
+    return lambda name: shutil.which(name, path=os.pathsep.join(folders)) or stop(f"needs {name}")

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import optuna
 import torch
+from typer.testing import CliRunner
 
 import gtbench
+from gtbench.cli import app
 from gtbench.engine.job import Job
 from gtbench.engine.selection import choose_rule
 from gtbench.plugin.registry import installed
@@ -156,6 +158,11 @@ def wait_until(condition):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def invoke(*arguments):
+    """The command line, in this process. A wrong request raises."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def gtbench_command(*arguments, cwd, **environment):

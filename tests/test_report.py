@@ -3,16 +3,16 @@
 import base64
 import io
 import re
+import subprocess
 from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 import gtbench
-from gtbench.cli import app
+from gtbench.experiment.scoring import Stored
 from gtbench.report.figures.methods import pareto_front
-from helpers import SMALL, records
+from helpers import SMALL, invoke, records
 
 HOSTILE = "<b>$x_$</b>"
 ATTACKS = [
@@ -34,9 +34,7 @@ def filled(tmp_path_factory):
 
 
 def report(store, *options):
-    return CliRunner().invoke(
-        app, ["report", "--store", str(store), *map(str, options)], catch_exceptions=False
-    )
+    return invoke("report", "--store", store, *options)
 
 
 def test_the_worst_case_is_the_least_over_the_attacks_within_a_budget(filled):
@@ -106,7 +104,65 @@ def test_a_wrong_report_is_refused(filled, tmp_path):
     for store, options, message in [
         (tmp_path, [], "no store"),
         (filled[0], ["-m", "gnc"], "Did you mean gcn"),
+        (filled[0], ["--baseline", "gnc"], "baseline .* Did you mean gcn"),
+        (filled[0], ["--equal-gap", "2"], "such as 0.02"),
         (filled[0], ["-m", "mlp", "--html", tmp_path / "file" / "page.html"], "Cannot write"),
     ]:
         with pytest.raises(gtbench.RequestError, match=message):
             report(store, *options)
+
+
+def test_methods_are_compared_with_the_chosen_baseline_and_ranked(filled):
+    text = report(filled[0], "--baseline", "mlp", "-m", "gcn", "-m", "mlp", "-a", "clean").stdout
+    means = 100 * filled[1].query("attack == 'clean'").groupby("method").accuracy.mean()
+    assert f"gcn − mlp, clean: accuracy {means['gcn'] - means['mlp']:+.1f} [" in text
+    assert re.search(r"Ranks.*\ngcn +1 +1\.0\n", text, re.DOTALL)
+
+
+def test_equal_gap_thresholds_stored_scores_as_the_method_threshold_does(run, store):
+    frame = run(SMALL, ["gcn", "threshold:tolerance=0.02"], seeds=2, epochs=30)
+    text = report(store, "--equal-gap", 0.02, "-m", "gcn").stdout.partition("at an equal")[2]
+    expected = 100 * frame[frame.method != "gcn"][["accuracy", "sp_gap"]].mean()
+    for start in ("gcn", "at 2"):
+        means = re.findall(r"([\d.]+) ±", re.search(rf"\n{start}  .*", text)[0])
+        assert [means[0], means[2]] == [f"{value:.1f}" for value in expected]
+
+
+def test_a_suite_s_report_sets_claims_beside_results_and_says_what_was_not_run(
+    run, store, tmp_path
+):
+    claims = ", ".join(
+        f'{{dataset = "{SMALL}", method = "{m}", accuracy = 99}}' for m in ("gcn", "sage")
+    )
+    suite = tmp_path / "paper.toml"
+    suite.write_text(
+        f'datasets = "{SMALL}"\nmethods = ["gcn", "sage"]\nseeds = 1\nepochs = 12\n'
+        f'attacks = ["dice"]\npublished = [{claims}]\nnotes."{SMALL}" = "Mind it."'
+    )
+    accuracy = run(SMALL, ["gcn:hidden=64", "mlp"]).accuracy[0]
+    printed = report(store, suite)
+    assert re.search(
+        rf"\ngcn +{100 * accuracy:.1f} \(99.0\)\nsage \(not run\) +– \(99.0\)", printed.stdout
+    )
+    assert "mlp" not in printed.stdout
+    assert "Mind it." in printed.stderr
+    assert "gcn (not run)" in report(store, suite, "--tuned").stdout
+
+
+def test_kept_scores_spare_the_predictions_and_follow_a_new_metric(run, store, monkeypatch):
+    frame = run(SMALL, "gcn", "label-noise", metrics="accuracy_drop")
+    first = gtbench.load(store)
+    monkeypatch.setattr(Stored, "read_test", None)
+    pd.testing.assert_frame_equal(gtbench.load(store), first)
+    assert first.accuracy_drop[1] == frame.accuracy_drop[1]
+
+
+def test_the_latex_compiles(filled, tmp_path, program):
+    tables = report(filled[0], "--format", "latex", "--equal-gap", 0.05).stdout
+    assert tables.count(r"\begin{table}") == 4
+    source = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(source, "utf-8")
+    command = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout
+    assert (tmp_path / "paper.pdf").stat().st_size > 10_000

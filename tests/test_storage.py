@@ -20,17 +20,15 @@ TINY, GCN = "synthetic:nodes=120", "gcn:hidden=8"
 
 
 @pytest.fixture(scope="module")
-def postgres(request):
-    folders = [*map(str, Path("/usr/lib/postgresql").glob("*/bin")), os.environ["PATH"]]
-    if not (initdb := shutil.which("initdb", path=os.pathsep.join(folders))):
-        (pytest.fail if request.config.getoption("--require-all") else pytest.skip)("no PostgreSQL")
+def postgres(program):
+    initdb = program("initdb")
     user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
     with tempfile.TemporaryDirectory() as folder:
         if user:
             shutil.chown(folder, user)
 
-        def call(program, *arguments):
-            command = [Path(initdb).with_name(program), "-D", f"{folder}/data", *arguments]
+        def call(name, *arguments):
+            command = [Path(initdb).with_name(name), "-D", f"{folder}/data", *arguments]
             subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
 
         port = free_port()

@@ -10,7 +10,7 @@ import gtbench
 from gtbench.experiment.api import request_from
 from gtbench.experiment.suite import read_suite
 from gtbench.plugin.registry import installed
-from helpers import SMALL, trials_of
+from helpers import SMALL, trials_of, zoo
 
 SUITE = f"""
 datasets = ["{SMALL}"]
@@ -105,3 +105,21 @@ def test_any_suite_is_read_or_refused_with_a_message(tmp_path_factory, entries):
             assert request_from(installed(), read_suite(path), {}).methods
         except gtbench.RequestError as error:
             assert str(error).endswith((".", "?"))
+
+
+@pytest.mark.parametrize("name", installed().suites)
+def test_every_built_in_suite_is_a_valid_request(name):
+    suite = read_suite(name.upper())
+    request = request_from(installed(), suite, {})
+    claimed = {metric for figures in suite.published.values() for metric in figures}
+    assert claimed <= {metric.label for metric in request.metrics}
+    assert suite.notes.keys() <= {dataset.label for dataset in request.datasets}
+    assert bool(suite.published) == ("table" in name)
+    assert suite.description
+
+
+def test_the_boards_leave_out_no_method():
+    boards = [read_suite(name).request["methods"] for name in ("fairness", "robustness")]
+    assert {method for methods in boards for method in methods} == set(zoo("method"))
+    with pytest.raises(gtbench.RequestError, match="Did you mean fairness"):
+        read_suite("fairnes")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gtbench.cli import catalogue, data, plugin, report, run, tune
+from gtbench.cli import catalogue, data, leaderboard, plugin, report, run, tune
 from gtbench.errors import RequestError
 from gtbench.version import __version__
 
@@ -26,6 +26,7 @@ app.command("list")(catalogue.list_)
 app.command("show")(catalogue.show)
 app.add_typer(data.app, name="data")
 app.add_typer(plugin.app, name="plugin")
+app.add_typer(leaderboard.app, name="leaderboard")
 
 
 def _print_version(asked: bool) -> None:

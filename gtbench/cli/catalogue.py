@@ -1,6 +1,8 @@
 """`gtbench list` and `gtbench show`."""
 
 import inspect
+import tomllib
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +13,7 @@ from rich.text import Text
 
 from gtbench.cli.options import Plugins, registry_with
 from gtbench.errors import RequestError, suggest
-from gtbench.plugin.registry import BUILT_IN, KINDS, Entry
+from gtbench.plugin.registry import BUILT_IN, KINDS, Entry, Registry
 
 
 def _console() -> Console:
@@ -23,29 +25,49 @@ def _console() -> Console:
 
 def list_(
     kind: Annotated[
-        str | None, typer.Argument(metavar="[methods|attacks|metrics|datasets]")
+        str | None, typer.Argument(metavar="[methods|attacks|metrics|datasets|suites]")
     ] = None,
     plugin: Plugins = None,
 ) -> None:
     """List what is installed."""
-    kinds = [known for known in KINDS if kind is None or kind.lower() in (known, f"{known}s")]
+    every = (*KINDS, "suite")
+    kinds = [known for known in every if kind is None or kind.lower() in (known, f"{known}s")]
     if not kinds:
-        advice = suggest(str(kind), (f"{known}s" for known in KINDS))
+        advice = suggest(str(kind), (f"{known}s" for known in every))
         raise RequestError(f"There is no list of '{kind}'. {advice}")
     registry, console = registry_with(plugin), _console()
-    width = max(len(name) for known in kinds for name in ["", *registry.entries[known]])
-    for known in kinds:
+    lists = {known: _summaries(registry, known) for known in kinds}
+    width = max(len(name) for summaries in lists.values() for name in ["", *summaries])
+    for known, summaries in lists.items():
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="cyan", width=width)
-        for entry in registry.entries[known].values():
-            origin = "" if entry.package == BUILT_IN else f" [{entry.package}]"
-            grid.add_row(Text(entry.name), Text(entry.summary() + origin))
+        for name, summary in summaries.items():
+            grid.add_row(Text(name), Text(summary))
         console.print(Text(f"{known}s", "bold"), Padding(grid, (0, 0, 1, 2), expand=False))
 
 
+def _summaries(registry: Registry, kind: str) -> dict[str, str]:
+    if kind == "suite":
+        return {name: _description(path) for name, path in registry.suites.items()}
+    return {
+        name: entry.summary() + ("" if entry.package == BUILT_IN else f" [{entry.package}]")
+        for name, entry in registry.entries[kind].items()
+    }
+
+
+def _description(suite: Path) -> str:
+    try:
+        return str(tomllib.loads(suite.read_text("utf-8-sig")).get("description", ""))
+    except (OSError, ValueError):  # running it reports what is wrong
+        return ""
+
+
 def show(name: Annotated[str, typer.Argument(metavar="NAME")], plugin: Plugins = None) -> None:
-    """Describe a method, attack, metric or dataset, with its parameters."""
+    """Describe a method, attack, metric or dataset, with its parameters, or print a suite."""
     registry, bare = registry_with(plugin), name.partition(":")[0].strip()
+    if suite := registry.suites.get(bare.lower()):
+        print(suite.read_text("utf-8-sig"), end="")
+        return
     for kind in registry.kinds_of(bare):
         _describe(registry.find(kind, bare), _console())
 

@@ -24,7 +24,8 @@ def _repeatable(*flags: str, help: str) -> object:
 
 
 SuiteName = Annotated[
-    str | None, typer.Argument(metavar="[SUITE]", help="A TOML file. Options override it.")
+    str | None,
+    typer.Argument(metavar="[SUITE]", help="A suite's name or TOML file. Options override it."),
 ]
 Datasets = Annotated[list[str] | None, _repeatable("-d", "--dataset", help="A dataset.")]
 Methods = Annotated[list[str] | None, _repeatable("-m", "--method", help="A method.")]

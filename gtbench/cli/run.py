@@ -39,11 +39,13 @@ def run(
     what = {"datasets": dataset, "methods": method, "attacks": attack, "metrics": metric}
     how = {"seeds": seeds, "epochs": epochs, "select": select}
     where = {"device": device, "jobs": jobs, "cluster": cluster, "shard": shard}
-    request = request_from(options.registry_with(plugin), read_suite(suite), what | how | where)
+    registry = options.registry_with(plugin)
+    written = read_suite(suite)
+    request = request_from(registry, written, what | how | where)
     plan = plan_for(request, Store(store), tuned, work.for_scale(request))
     if dry_run:
         work.list_runs(plan)
         return
     with work.resumable(plan.store), request.executor() as executor:
         done = execute(plan, executor, show_progress=True)
-    work.print_results(plan, done, format)
+    work.print_results(plan, done, written, format)

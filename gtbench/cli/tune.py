@@ -76,7 +76,8 @@ def tune(
     budget = {"trials": trials, "timeout": timeout, "trial_seeds": trial_seeds, "batch": batch}
     search = {"objectives": objective, "sampler": sampler, "prune": prune, "storage": storage}
     registry, arguments = options.registry_with(plugin), what | how | where
-    tuner = tuner_for(registry, read_suite(suite), arguments, budget | search, Store(store), export)
+    written = read_suite(suite)
+    tuner = tuner_for(registry, written, arguments, budget | search, Store(store), export)
     if dry_run:
         work.list_trials(tuner)
         return
@@ -86,4 +87,4 @@ def tune(
         plan = tuner.final_plan(work.for_scale(tuner.request))
         done = execute(plan, executor, show_progress=True)
     output.print_tables(study_tables(tuner.in_order()), format)
-    work.print_results(plan, done, format)
+    work.print_results(plan, done, written, format)

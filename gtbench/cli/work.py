@@ -14,10 +14,12 @@ from gtbench.experiment.execute import Work
 from gtbench.experiment.plan import Cell, Plan
 from gtbench.experiment.request import Request
 from gtbench.experiment.results import collect, explanations
+from gtbench.experiment.suite import Suite
 from gtbench.plugin.method import Method
 from gtbench.plugin.spec import Spec, resolve
+from gtbench.report.claims import claim_tables
 from gtbench.report.envelope import FLOOR_METHOD
-from gtbench.report.tables import SCALE_METHOD, build_tables
+from gtbench.report.tables import SCALE_METHOD, Contents, build_tables, instances
 from gtbench.store.records import Store
 
 if TYPE_CHECKING:
@@ -44,7 +46,7 @@ def resumable(store: Store) -> Iterator[None]:
         raise
 
 
-def print_results(plan: Plan, work: Work, format: str) -> None:
+def print_results(plan: Plan, work: Work, suite: Suite, format: str) -> None:
     """Exits with status 1 if anything failed."""
     request, store = plan.request, plan.store
     rows, asked = collect(plan, work), {method.label for method in request.methods}
@@ -54,7 +56,10 @@ def print_results(plan: Plan, work: Work, format: str) -> None:
     elif request.shard:
         say("When every shard is done, the same command without --shard prints the tables.")
     else:
-        print_tables(build_tables(rows, request.metrics, request.metrics_chosen), format)
+        print_tables(build_tables(rows, request.metrics, Contents(request.metrics_chosen)), format)
+        print_tables(claim_tables(rows, suite.published, instances(request.metrics)), format)
+        for note in suite.notes_for(row.dataset for row in rows):
+            say(note)
     for note in explanations(own):
         say(note)
     runs = {cell.run.key for cell in plan.cells if cell.run and cell.method.label in asked}

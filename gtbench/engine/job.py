@@ -6,6 +6,7 @@ import math
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -105,7 +106,7 @@ class Training:
     weights: Tensors | None
     """None if a fresh instance with these weights does not predict the same."""
     curves: Tensors
-    facts: dict[str, float | None]
+    facts: dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -16,6 +17,7 @@ from gtbench.engine.attacking import draw
 from gtbench.engine.cross_fitting import CrossFitted
 from gtbench.engine.job import AttackJob, Failure, Job, OnEpochs, Outcome, Task, Training
 from gtbench.engine.lane import Lane
+from gtbench.engine.machine import hardware_of, peak_memory
 from gtbench.engine.prediction import Predictor
 from gtbench.errors import RunError, Skip
 from gtbench.graph.graph import Graph
@@ -202,11 +204,11 @@ class _Batch:
         lane = self._lanes.pop(job)
         lane.raise_if_diverged()
         curves = lane.checkpoint.curves()
-        facts: dict[str, float | None] = {"seconds": seconds}
+        facts: dict[str, Any] = {"seconds": seconds, "hardware": hardware_of(lane.graph.device)}
         if lane.pruned:
             self._outcomes[job] = Outcome(Training({}, None, curves, facts))
             return
-        facts |= lane.finish() | {"peak_memory": _peak_memory(lane.graph.device, lanes)}
+        facts |= lane.finish() | {"peak_memory": peak_memory(lane.graph.device, lanes)}
         predictor: Predictor | CrossFitted
         if job.trial and lane.cross_fitted:
             predictor, weights = lane.cross_fitted, None
@@ -233,15 +235,3 @@ def _evade(job: Job, predictor: Predictor | CrossFitted, outcome: Outcome) -> Ou
         except Exception as error:
             outcome.evasions[key] = Failure.of(error)
     return outcome
-
-
-def _peak_memory(device: torch.device, lanes: int) -> int | None:
-    """Bytes: a lane's share of the GPU's peak, or the peak of the process so far."""
-    if device.type == "cuda":
-        return torch.cuda.max_memory_reserved() // lanes
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

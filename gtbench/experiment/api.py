@@ -8,14 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from gtbench.errors import RequestError
 from gtbench.experiment.data import load_all
 from gtbench.experiment.execute import execute
 from gtbench.experiment.executors import Executor
-from gtbench.experiment.history import stored_rows
+from gtbench.experiment.history import Wanted, stored_rows
+from gtbench.experiment.placement import Placement
 from gtbench.experiment.plan import Plan
 from gtbench.experiment.request import Request, make_request, resolve_metrics, with_settings
-from gtbench.experiment.results import as_frame, collect, explanations
+from gtbench.experiment.results import Row, as_frame, collect, explanations
 from gtbench.experiment.suite import Suite, read_suite
 from gtbench.experiment.tuning.options import make_options
 from gtbench.experiment.tuning.space import names_of
@@ -152,6 +155,32 @@ def plan_for(
     datasets = load_all(request)
     winners = stored_winners(request, datasets, store) if tuned else request.tuned
     return Plan(replace(request, tuned=winners), store, datasets, scale)
+
+
+def stored_suite(
+    registry: Registry, suite: Suite, store: Store, tuned: bool, wanted: Wanted, metrics: Any = None
+) -> tuple[Plan, list[Row]]:
+    """What running a suite would serve from the store, on the device type that has most."""
+    request = request_from(registry, suite, {"metrics": metrics, "device": "cpu"})
+    kinds: dict[str, list[Spec[Any]]]
+    kinds = {"dataset": request.datasets, "method": request.methods, "attack": request.attacks}
+    wanted.check_against({kind: [spec.label for spec in specs] for kind, specs in kinds.items()})
+    kept: dict[str, Any] = {
+        f"{kind}s": [spec for spec in specs if wanted.has(kind, spec.label)]
+        for kind, specs in kinds.items()
+    }
+    return stored_request(replace(request, **kept), store, tuned)
+
+
+def stored_request(request: Request, store: Store, tuned: bool) -> tuple[Plan, list[Row]]:
+    datasets, found = load_all(request), []
+    for device in ("cpu", "cuda"):
+        there = replace(request, placement=Placement([torch.device(device)]))
+        if tuned:
+            there = replace(there, tuned=stored_winners(there, datasets, store, required=False))
+        plan = Plan(there, store, datasets)
+        found.append((plan, collect(plan, None)))
+    return max(found, key=lambda pair: sum(row.status == "ok" for row in pair[1]))
 
 
 def tuner_for(

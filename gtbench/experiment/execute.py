@@ -27,6 +27,7 @@ class Work:
     failures: dict[str, Failure] = field(default_factory=dict)
     """By the key of the run or the evasion."""
     seconds: float = 0.0
+    did_anything: bool = False
 
 
 def execute(plan: Plan, executor: Executor, show_progress: bool) -> Work:
@@ -40,6 +41,7 @@ def execute(plan: Plan, executor: Executor, show_progress: bool) -> Work:
             label = f"{run.method.label} on {run.data.spec.label}"
             group = Group(label, run.data.for_methods, [])
             groups.setdefault((run.data, run.method.label), group).jobs.append(job)
+    work.did_anything = bool(groups)
     if groups:
         store.check_writable()
     with ProgressBar(list(groups.values()), show_progress, "runs") as bar:

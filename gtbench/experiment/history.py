@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +10,14 @@ from functools import cache
 from typing import Any
 
 from gtbench.data.loading import load_graph
-from gtbench.engine.job import Failure
 from gtbench.errors import RequestError, suggest
 from gtbench.experiment.request import CLEAN, Tuned
-from gtbench.experiment.results import AttackFacts, Row, Scorer
+from gtbench.experiment.results import AttackFacts, Row, failure_in
+from gtbench.experiment.scoring import Scorer
 from gtbench.plugin.imported import IMPORTED
 from gtbench.plugin.metric import Metric
 from gtbench.plugin.registry import installed
-from gtbench.plugin.spec import Spec
+from gtbench.plugin.spec import Spec, base_name
 from gtbench.store.keys import content_key
 from gtbench.store.records import Record, Store
 
@@ -33,25 +32,26 @@ class Wanted:
     methods: Sequence[str] = ()
     attacks: Sequence[str] = ()
 
+    def has(self, kind: str, label: str) -> bool:
+        return label == CLEAN or _among(label, getattr(self, f"{kind}s"))
+
     def covers(self, dataset: str, method: str, attack: str) -> bool:
-        return (
-            _among(dataset, self.datasets)
-            and _among(method, self.methods)
-            and (attack == CLEAN or _among(attack, self.attacks))
-        )
+        return all(map(self.has, ("dataset", "method", "attack"), (dataset, method, attack)))
 
     def check_against(self, labels: Mapping[str, Sequence[str]]) -> None:
         for kind, known in labels.items():
             for name in getattr(self, f"{kind}s"):
-                if not any(_among(label, [name]) for label in known):
+                if not any(_among(label, [name]) for label in [*known, CLEAN]):
                     raise RequestError(
-                        f"The store has no {kind} '{name}'. {suggest(name, set(known))}"
+                        f"There are no results for the {kind} '{name}'. {suggest(name, set(known))}"
                     )
 
 
 def _among(label: str, names: Sequence[str]) -> bool:
-    spellings = {label, label.partition(" ")[0], re.split("[: ]", label)[0]}
-    return not names or any(name.strip().lower() in map(str.lower, spellings) for name in names)
+    return not names or any(
+        name.strip().lower() in map(str.lower, (label, label.partition(" ")[0], base_name(label)))
+        for name in names
+    )
 
 
 def stored_rows(
@@ -61,7 +61,8 @@ def stored_rows(
         raise RequestError(
             f"There is no store at {store.folder}. Give the folder that a run filled."
         )
-    records = _results_in(store)
+    runs = {record.key: record for record in store.all("runs")}
+    records = _results_in(store, [*runs.values(), *store.all("evasions")])
     current = cache(_key_if_imported)
     datasets = _labels(records, lambda meta: ("", meta["dataset"], {"data": meta["data"][:8]}))
     datasets = [
@@ -74,23 +75,26 @@ def stored_rows(
     if records:
         wanted.check_against({"dataset": datasets, "method": methods, "attack": attacks})
     scorer, rows = Scorer(store, metrics), []
+    scorer.recall()
     for record, *labels in zip(records, datasets, methods, attacks, strict=True):
         if not wanted.covers(*labels):
             continue
-        row = Row(labels[0], labels[1], labels[2], record.meta["seed"], record.meta["select"])
-        meta = record.meta
-        row = replace(row, attacked=meta["attack"] and AttackFacts.of(meta["attack"]))
-        row = replace(row, tuned=Tuned(**meta["tuned"]) if "tuned" in meta else None)
+        meta, (dataset, method, attack) = record.meta, labels
+        attacked = meta["attack"] and AttackFacts.of(meta["attack"])
+        tuned = Tuned(**meta["tuned"]) if "tuned" in meta else None
+        row = Row(
+            dataset, method, attack, meta["seed"], meta["select"], attacked=attacked, tuned=tuned
+        )
         if "error" in meta:
-            rows.append(row.without_result(Failure(meta["error"], skipped=meta["skipped"])))
+            rows.append(row.without_result(failure_in(record)))
         else:
-            rows.append(scorer.score(row, record, meta["clean_run"]))
+            rows.append(row.scored(scorer, record, runs.get(meta["clean_run"])))
+    scorer.keep()
     return sorted(rows, key=lambda r: (r.dataset, r.method, r.attack != CLEAN, r.attack, r.seed))
 
 
-def _results_in(store: Store) -> list[Record]:
+def _results_in(store: Store, done: list[Record]) -> list[Record]:
     """Oldest first. A study's winner comes once for each budget under which it won."""
-    done = [*store.all("runs"), *store.all("evasions")]
     finished = {record.key for record in done}
     failed = [r for r in store.all("failures") if r.key not in finished and "method" in r.meta]
     by_run: defaultdict[str, list[Record]] = defaultdict(list)
@@ -141,18 +145,17 @@ def _labels(
     records: Sequence[Record], identify: Callable[[Meta], tuple[str, str, Meta]]
 ) -> list[str]:
     """Each record's label, with whatever tells it from others of that label in the same scope."""
-    spellings: dict[str, str] = {}  # `gcn:hidden=64` is `gcn`, if that came first
-    identities = [
-        (scope, spellings.setdefault(json.dumps([scope, details], sort_keys=True), label), details)
-        for scope, label, details in (identify(record.meta) for record in records)
-    ]
-    seen: defaultdict[tuple[str, str], defaultdict[str, set[str]]]
-    seen = defaultdict(lambda: defaultdict(set))
-    for scope, label, details in identities:
+    identities = [identify(record.meta) for record in records]
+    texts = [repr((scope, sorted(details.items()))) for scope, _, details in identities]
+    distinct: dict[str, tuple[str, str, Meta]] = {}
+    for text, identity in zip(texts, identities, strict=True):
+        distinct.setdefault(text, identity)  # `gcn:hidden=64` is `gcn`, if that came first
+    seen: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for scope, label, details in distinct.values():
         for name, value in details.items():
-            seen[scope, label][name].add(json.dumps(value))
-    labels = []
-    for scope, label, details in identities:
-        unlike = [f"{name}={v}" for name, v in details.items() if len(seen[scope, label][name]) > 1]
-        labels.append(f"{label} [{', '.join(unlike)}]" if unlike else label)
-    return labels
+            seen[scope, label, name].add(repr(value))
+    labels = {}
+    for text, (scope, label, details) in distinct.items():
+        unlike = [f"{name}={v}" for name, v in details.items() if len(seen[scope, label, name]) > 1]
+        labels[text] = f"{label} [{', '.join(unlike)}]" if unlike else label
+    return [labels[text] for text in texts]

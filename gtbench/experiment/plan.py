@@ -54,7 +54,7 @@ class Run:
 class Cell:
     """One row of the results: where its predictions will be, or why there will be none.
 
-    It has neither a run nor an obstacle while its attack is not drawn.
+    It has neither a run nor an obstacle while its attack is not drawn, or its study not made.
     """
 
     data: Data
@@ -155,7 +155,9 @@ class Plan:
             if tuned.settings is None:
                 reason = tuned.why_none
                 reason = f"its study has no winner: {reason}" if tuned.trials else reason
-                return replace(cell, obstacle=Failure(reason, skipped=tuned.skipped))
+                return replace(
+                    cell, obstacle=Failure(reason, skipped=tuned.skipped) if reason else None
+                )
             method = method.with_settings(tuned.settings)
         content = poisoning.content_key if poisoning else None
         key = keys.run_key(data.key, content, method, cell.seed, data.rule, self.request.device)

@@ -6,20 +6,16 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from torch import Tensor
-
 from gtbench.engine.job import Failure
-from gtbench.errors import RequestError, Undefined
 from gtbench.experiment.execute import Work
 from gtbench.experiment.plan import Cell, Plan
 from gtbench.experiment.request import CLEAN, Tuned
+from gtbench.experiment.scoring import Score, Scorer, Stored
 from gtbench.plugin.attack import AdaptiveAttack
 from gtbench.plugin.metric import Metric
 from gtbench.plugin.predictions import Predictions
-from gtbench.plugin.randomness import fixed_arithmetic
 from gtbench.plugin.spec import Spec
 from gtbench.store.records import Record, Store
 
@@ -27,6 +23,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 COLUMNS = ("dataset", "method", "attack", "seed", "status", "collapsed", "seconds")
+
+Status = Literal["ok", "failed", "skipped", "not run"]
+
+
+def budget_level(budget: Mapping[str, float], graph_edges: int) -> tuple[str, float] | None:
+    """None unless it allows changes of a single kind, to edges or to features."""
+    match [(kind, size) for kind, size in budget.items() if size]:
+        case [("edges", flips)]:
+            return "edges", flips / max(graph_edges, 1)
+        case [("features" | "entries" as kind, size)]:
+            return kind, size
+    return None
 
 
 @dataclass(frozen=True)
@@ -40,12 +48,9 @@ class AttackFacts:
 
     @staticmethod
     def of(described: Mapping[str, Any]) -> AttackFacts:
-        allowed = {kind: size for kind, size in described["budget"].items() if size}
         budget, changes = None, described["changes"]
-        if list(allowed) == ["edges"] and not described["targeted"]:
-            budget = "edges", allowed["edges"] / max(described["graph_edges"], 1)
-        elif list(allowed) in (["features"], ["entries"]) and not described["targeted"]:
-            (budget,) = allowed.items()
+        if not described["targeted"]:
+            budget = budget_level(described["budget"], described["graph_edges"])
         flips = (
             None if changes is None else int(changes.get("edges", 0) + changes.get("entries", 0))
         )
@@ -64,11 +69,11 @@ class Row:
     seed: int
     select: str
     """The rule that chose its checkpoint."""
-    status: Literal["ok", "failed", "skipped"] = "ok"
+    status: Status = "ok"
     reason: str = ""
     seconds: float = math.nan
     """How long the model behind this row took to train."""
-    predictions: Predictions | None = None
+    collapsed: bool = False
     scores: dict[str, float] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)
     """Why a metric has no score."""
@@ -77,88 +82,55 @@ class Row:
     caveats: tuple[str, ...] = ()
     attacked: AttackFacts | None = None
     tuned: Tuned | None = None
-    record: Record | None = None
+    stored: Stored | None = None
+    submitted: Predictions | None = None
+    """The predictions of a row that comes from a leaderboard entry."""
 
-    @cached_property
-    def collapsed(self) -> bool:
-        return self.predictions is not None and bool(self.predictions.collapsed)
+    @property
+    def predictions(self) -> Predictions | None:
+        return self.stored.on_test if self.stored else self.submitted
 
-    def without_result(self, failure: Failure) -> Row:
-        return replace(
-            self, status="skipped" if failure.skipped else "failed", reason=failure.message
+    def without_result(self, failure: Failure | None) -> Row:
+        if failure is None:
+            return replace(self, status="not run")
+        status: Status = "skipped" if failure.skipped else "failed"
+        return replace(self, status=status, reason=failure.message)
+
+    def scored(self, scorer: Scorer, record: Record, clean: Record | None) -> Row:
+        """From the record of a run or an evasion, and that of the clean run beside it."""
+        stored, trained = (
+            scorer.stored(record, clean),
+            record if "seconds" in record.meta else clean,
         )
-
-
-class Scorer:
-    def __init__(self, store: Store, metrics: Sequence[Spec[Metric]]) -> None:
-        self._store = store
-        self._metrics = {spec.label: spec.cls(spec.params) for spec in metrics}
-        self._truths: dict[str, tuple[dict[str, Tensor], int]] = {}
-
-    def score(self, row: Row, record: Record, clean_key: str | None) -> Row:
-        """`row`, filled in from the record of a run or an evasion, and the clean run beside it."""
-        clean = self._store.get("runs", clean_key) if clean_key else None
-        predictions, nodes = self._on_all_nodes(record)
-        if clean is not None:
-            predictions = replace(predictions, clean=self._on_all_nodes(clean)[0])
-        predictions = predictions.on(nodes)
-        scores, missing, inapplicable = {}, {}, set()
-        with fixed_arithmetic():
-            for label, metric in self._metrics.items():
-                try:
-                    value = float(metric.compute(predictions))
-                    if math.isnan(value):
-                        missing[label] = metric.why_missing(predictions)
-                    else:
-                        scores[label] = value
-                except Undefined as reason:
-                    missing[label] = str(reason)
-                    inapplicable.add(label)
-                except Exception as error:
-                    missing[label] = f"it raised {Failure.of(error).message}"
-        trained = record if "seconds" in record.meta else clean
-        return replace(
-            row,
+        return self.with_scores(
+            *scorer.scores(stored),
             seconds=trained.meta["seconds"] if trained else math.nan,
-            predictions=predictions,
-            record=record,
-            scores=scores,
-            missing=missing,
-            inapplicable=frozenset(inapplicable),
             caveats=tuple(record.meta["caveats"]),
+            stored=stored,
         )
 
-    def _on_all_nodes(self, record: Record) -> tuple[Predictions, Tensor]:
-        truth, num_groups = self._truth(record)
-        outputs = record.tensors("outputs")
-        predictions = Predictions(
-            outputs["logits"],
-            truth["y"],
-            truth.get("sensitive"),
-            num_groups,
-            outputs.get("flipped_logits"),
+    def with_scores(self, scores: Mapping[str, Score], collapsed: bool, **more: Any) -> Row:
+        lacking = {name: score for name, score in scores.items() if isinstance(score, list)}
+        return replace(
+            self,
+            collapsed=collapsed,
+            scores={name: score for name, score in scores.items() if not isinstance(score, list)},
+            missing={name: reason for name, (reason, _) in lacking.items()},
+            inapplicable=frozenset(name for name, (_, never) in lacking.items() if never),
+            **more,
         )
-        return predictions, outputs.get("scored_nodes", truth["test_nodes"])
-
-    def _truth(self, record: Record) -> tuple[dict[str, Tensor], int]:
-        key = record.meta["data"]
-        if key not in self._truths:
-            data = self._store.get("data", key)
-            if data is None:
-                raise RequestError(
-                    f"{self._store.path('data', key)} is missing or damaged. "
-                    f"Any run on {record.meta['dataset']} with this store writes it again."
-                )
-            self._truths[key] = data.tensors("truth"), data.meta["num_groups"]
-        return self._truths[key]
 
 
-def collect(plan: Plan, work: Work) -> list[Row]:
+def collect(plan: Plan, work: Work | None) -> list[Row]:
+    """Without `work`, what the store lacks is `not run`."""
     scorer = Scorer(plan.store, plan.request.metrics)
-    return [_row(cell, plan.store, work, scorer) for cell in plan.cells]
+    rows = [_row(cell, plan.store, work, scorer) for cell in plan.cells]
+    if work and work.did_anything:
+        scorer.keep()
+    return rows
 
 
-def _row(cell: Cell, store: Store, work: Work, scorer: Scorer) -> Row:
+def _row(cell: Cell, store: Store, work: Work | None, scorer: Scorer) -> Row:
     attack = cell.attack.label if cell.attack else CLEAN
     row = Row(cell.data.spec.label, cell.method.label, attack, cell.seed, str(cell.data.rule))
     if cell.planned:
@@ -166,16 +138,23 @@ def _row(cell: Cell, store: Store, work: Work, scorer: Scorer) -> Row:
     elif cell.attack:
         adaptive = issubclass(cell.attack.cls, AdaptiveAttack)
         row = replace(row, attacked=AttackFacts(cell.attack.params.mode, adaptive))
+    row = replace(row, tuned=cell.tuned)
     if cell.run is None:
-        assert cell.obstacle is not None
         return row.without_result(cell.obstacle)
-    row, key = replace(row, tuned=cell.tuned), cell.evasion_key or cell.run.key
+    key = cell.evasion_key or cell.run.key
     if record := store.get("evasions" if cell.evasion_key else "runs", key):
         if row.attacked and row.attacked.adaptive:
             row = replace(row, attacked=AttackFacts.of(record.meta["attack"]))
-        return scorer.score(row, record, cell.clean.key if cell.clean else None)
+        return row.scored(scorer, record, store.get("runs", cell.clean.key) if cell.clean else None)
+    if work is None:
+        failed = store.get("failures", key) or store.get("failures", cell.run.key)
+        return row.without_result(failed and failure_in(failed))
     lost = Failure("its record vanished from the store; run it again")
     return row.without_result(work.failures.get(key) or work.failures.get(cell.run.key, lost))
+
+
+def failure_in(record: Record) -> Failure:
+    return Failure(record.meta["error"], skipped=record.meta["skipped"])
 
 
 def as_dicts(rows: Sequence[Row], metrics: Sequence[Spec[Metric]]) -> list[dict[str, Any]]:

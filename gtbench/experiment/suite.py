@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import tomllib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -13,7 +14,8 @@ import tomli_w
 
 from gtbench.errors import RequestError, suggest
 from gtbench.experiment.request import CLEAN, Request, Settings, Tuned, as_list
-from gtbench.files import digest, write_bytes
+from gtbench.files import digest, explaining_write_errors, write_bytes
+from gtbench.plugin.registry import installed
 from gtbench.plugin.spec import label_of
 
 MAX_BYTES = 2**24
@@ -24,6 +26,9 @@ _TUNE = ("trials", "timeout", "sampler", "objectives", "trial_seeds", "batch", "
 _SETTINGS = ("dataset", "method", "poisoning", "trials", "seconds", "params")
 _EXPORT_HEADER = "# Winners of gtbench tune. Exporting again replaces this file.\n"
 
+Published = Mapping[tuple[str, str, str], Mapping[str, float]]
+"""A paper's figures in percent, by the labels of the dataset, method and attack, and by metric."""
+
 
 @dataclass(frozen=True)
 class Suite:
@@ -33,22 +38,44 @@ class Suite:
     """Arguments of `make_options`."""
     settings: Settings = field(default_factory=dict)
     path: Path | None = None
+    description: str = ""
+    notes: Mapping[str, str] = field(default_factory=dict)
+    """What has to be said of a dataset's results, by its label."""
+    published: Published = field(default_factory=dict)
+
+    def notes_for(self, datasets: Iterable[str]) -> list[str]:
+        return [
+            f"{name}: {self.notes[name]}" for name in dict.fromkeys(datasets) if name in self.notes
+        ]
 
 
 def read_suite(path: str | Path | None) -> Suite:
     if path is None:
         return Suite()
-    path = Path(path).expanduser()
+    path = _located(path)
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES >> 20} MB")
         content = tomllib.loads(path.read_text("utf-8-sig"))
-        top = _table(content, (*_REQUEST, "description", "tune", "settings"), "the suite")
+        top = _table(
+            content,
+            (*_REQUEST, "description", "notes", "published", "tune", "settings"),
+            "the suite",
+        )
         request = {key: top[key] for key in _REQUEST if key in top}
         request |= {key: _expanded(top[key], key) for key in _LISTS if key in top}
         settings = _as_studies(dict(map(_settings, as_list(top.get("settings")))))
-        _check_names(settings, request)
-        return Suite(request, _table(top.get("tune", {}), _TUNE, "[tune]"), settings, path)
+        _check_names(settings, request, "settings")
+        tune, notes = _table(top.get("tune", {}), _TUNE, "[tune]"), top.get("notes", {})
+        description = top.get("description", "")
+        if not (
+            isinstance(notes, dict)
+            and all(isinstance(t, str) for t in [description, *notes.values()])
+        ):
+            raise ValueError("description must be text, and notes a table with text for datasets")
+        published = {k: v for entry in as_list(top.get("published")) for k, v in _published(entry)}
+        _check_names(published, request, "published")
+        return Suite(request, tune, settings, path, description, notes, published)
     except OSError as error:
         raise RequestError(
             f"Cannot read the suite {path} ({error.strerror}). Give a TOML file, or name datasets "
@@ -59,6 +86,31 @@ def read_suite(path: str | Path | None) -> Suite:
     except (ValueError, RecursionError) as error:
         stop = "" if str(error).endswith((".", "?")) else "."
         raise RequestError(f"{path}: {error}{stop}") from error
+
+
+def _located(given: str | Path) -> Path:
+    """A name without a folder or an ending is that of an installed suite."""
+    path, suites = Path(given).expanduser(), installed().suites
+    if isinstance(given, Path) or path.suffix or path.name != given:
+        return path
+    if given.lower() not in suites and not path.is_file():
+        raise RequestError(
+            f"There is no suite '{given}'. {suggest(given.lower(), suites)} A dataset needs -d, "
+            "and a method -m."
+        )
+    return suites.get(given.lower(), path)
+
+
+def _published(entry: Any) -> list[tuple[tuple[str, str, str], dict[str, float]]]:
+    """An entry may stand for several attacks, where a paper leaves open which it used."""
+    figures = {"attack": CLEAN} | entry if isinstance(entry, dict) else {}
+    dataset, method, attacks = (figures.pop(key, None) for key in ("dataset", "method", "attack"))
+    named = all(isinstance(name, str) for name in [dataset, method, *as_list(attacks)])
+    if not (named and all(isinstance(figure, int | float) for figure in figures.values())):
+        raise ValueError("[[published]] needs a dataset, a method, and a number for each metric")
+    numbers: Any = figures
+    names = label_of(str(dataset), {}), label_of(str(method), {})
+    return [((*names, label_of(attack, {})), numbers) for attack in as_list(attacks)]
 
 
 def _table(given: Any, known: tuple[str, ...], what: str) -> dict[str, Any]:
@@ -115,9 +167,11 @@ def _as_studies(settings: Settings) -> Settings:
     }
 
 
-def _check_names(settings: Settings, request: dict[str, Any]) -> None:
-    """Settings for a misspelt name would silently go unused."""
-    for which in settings:
+def _check_names(
+    entries: Iterable[tuple[str, str, str]], request: dict[str, Any], key: str
+) -> None:
+    """An entry for a misspelt name would silently go unused."""
+    for which in entries:
         for what, name in zip(_LISTS, which, strict=False):
             labels = [
                 label_of(item, {}) if isinstance(item, str) else label_of(*item)
@@ -125,7 +179,7 @@ def _check_names(settings: Settings, request: dict[str, Any]) -> None:
             ]
             if what in request and name not in (*labels, CLEAN):
                 raise ValueError(
-                    f"[[settings]] names '{name}', which is not in {what}. {suggest(name, labels)}"
+                    f"[[{key}]] names '{name}', which is not in {what}. {suggest(name, labels)}"
                 )
 
 
@@ -155,7 +209,5 @@ def export_winners(path: Path, request: Request, winners: Settings) -> None:
         **({"select": request.select} if request.select else {}),
         "settings": settings,
     }
-    try:
+    with explaining_write_errors(path):
         write_bytes(path, (_EXPORT_HEADER + tomli_w.dumps(suite)).encode())
-    except OSError as error:
-        raise RequestError(f"Cannot export to {path} ({error.strerror}).") from error

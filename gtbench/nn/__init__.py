@@ -11,6 +11,7 @@ from gtbench.nn.dropout import Dropout, keep_mask
 from gtbench.nn.functional import from_lists, incidence, log_softmax, unit_length
 from gtbench.nn.layers import DenseLayer, GATLayer, GCNLayer, GINLayer, Layer, SAGELayer
 from gtbench.nn.subspace import orthonormal_rows
+from gtbench.nn.thresholds import group_thresholds, with_thresholds
 from gtbench.nn.transformer import TokenTransformer
 from gtbench.nn.views import EdgeViews
 
@@ -37,6 +38,7 @@ __all__ = [
     "at_rows",
     "count_non_edges",
     "from_lists",
+    "group_thresholds",
     "incidence",
     "keep_mask",
     "key_pairs",
@@ -50,4 +52,5 @@ __all__ = [
     "sddmm",
     "spmm",
     "unit_length",
+    "with_thresholds",
 ]

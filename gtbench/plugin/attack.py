@@ -31,6 +31,8 @@ class Attack(Component):
     """False for a large perturbation that is quicker to draw again than to read."""
     uses_device: ClassVar[bool] = False
     """It gets the graph on the GPU when the request uses one, and not always on the CPU."""
+    targeted: ClassVar[bool] = False
+    """It gives `scored_nodes`. A leaderboard then draws it, to learn which they are."""
     reads_files: ClassVar[bool] = False
     """It is drawn where the command runs, since a cluster's workers may lack the files."""
     nested: ClassVar[bool] = False

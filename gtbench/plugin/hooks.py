@@ -1,6 +1,7 @@
 """The hooks through which every plugin, built in or not, offers its classes."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import pluggy
 
@@ -32,4 +33,10 @@ def gtbench_metrics() -> Offer:
 @hookspec
 def gtbench_datasets() -> Offer:
     """Offer subclasses of `gtbench.Dataset`."""
+    return ()
+
+
+@hookspec
+def gtbench_suites() -> Iterable[Path]:
+    """Offer TOML files, each of which is named by its stem."""
     return ()

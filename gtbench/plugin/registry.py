@@ -79,6 +79,7 @@ class Registry:
 
     def __init__(self) -> None:
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
+        self.suites: dict[str, Path] = {}
         self.problems: list[str] = []
 
     def report(self, problem: str) -> None:
@@ -119,6 +120,9 @@ class Registry:
         ]
         for clash in filter(None, map(self.claim, entries)):
             self.report(clash)
+        for path in (Path(path) for offer in manager.hook.gtbench_suites() for path in offer):
+            if self.suites.setdefault(path.stem.lower(), path) != path:
+                self.report(f"The suite '{path.stem}' from {package} has a used name. Rename it.")
 
     def claim(self, entry: Entry) -> str | None:
         """Register one entry, or say why its name is not to be had."""

@@ -67,6 +67,11 @@ def label_of(text: str, more: Mapping[str, Any]) -> str:
     return _label(name.lower(), given | dict(more))
 
 
+def base_name(label: str) -> str:
+    """`gcn` for `gcn:hidden=8` and for `gcn (tuned)`."""
+    return label.partition(":")[0].partition(" ")[0]
+
+
 def _label(name: str, given: Mapping[str, Any]) -> str:
     texts = {key: str(v).lower() if isinstance(v, bool) else v for key, v in given.items()}
     return f"{name}:{','.join(f'{key}={v}' for key, v in texts.items())}" if given else name

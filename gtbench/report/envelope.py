@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from gtbench.experiment.request import CLEAN
 from gtbench.experiment.results import Row
 from gtbench.plugin.metric import Metric
+from gtbench.plugin.spec import base_name
 from gtbench.report.groups import attack_title, grouped, mark_of, mean_of, signed_name
 from gtbench.report.layout import MISSING, Entry, Line, Section, Table
 
@@ -73,7 +73,7 @@ class Envelope:
 
 
 def is_floor(label: str) -> bool:
-    return re.split("[: ]", label)[0] == FLOOR_METHOD
+    return base_name(label) == FLOOR_METHOD
 
 
 def envelopes(rows: Sequence[Row]) -> list[Envelope]:

@@ -36,6 +36,7 @@ def mark_of(rows: Sequence[Row]) -> str:
     """Empty if every seed can be ranked."""
     counts = {
         "skipped": sum(row.status == "skipped" for row in rows),
+        "not run": sum(row.status == "not run" for row in rows),
         "failed": sum(row.status == "failed" for row in rows),
         "collapsed": sum(row.collapsed for row in rows),
     }

@@ -1,8 +1,12 @@
-"""Intervals from a bootstrap over seeds and test nodes, paired between methods."""
+"""Intervals that allow for both the test nodes and the seeds, paired between methods.
+
+Nodes are resampled. Seeds are too few for that: five would give a 95% interval that covers some
+85% of the time. So their part of the variance is taken as it is, with Student's t.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +16,9 @@ from torch import Tensor
 from gtbench.plugin.metric import CountMetric, GapMetric
 from gtbench.plugin.predictions import Predictions
 
-DRAWS = 1000
+DRAWS = 400
 LEVEL = 0.95
+_FLOOR_DRAWS = 1000
 _VALUES_AT_ONCE = 2**22
 
 Runs = Mapping[int, Predictions]
@@ -24,10 +29,37 @@ class Interval:
     estimate: float
     low: float
     high: float
+    p: float = 1.0
+    """The chance of an estimate so far from zero, if the truth were zero."""
+
+
+@dataclass(frozen=True)
+class _Sample:
+    by_seed: Tensor
+    by_draw: Tensor
+    """The mean over seeds, in each resample of the nodes."""
+
+    def __sub__(self, other: _Sample) -> _Sample:
+        return _Sample(self.by_seed - other.by_seed, self.by_draw - other.by_draw)
+
+    def bounds(self, level: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The estimate, its interval and its p-value, by Welch and Satterthwaite's rule."""
+        from scipy.special import stdtr, stdtrit  # slow to import, and csv never needs it
+
+        seeds, mean = len(self.by_seed), self.by_seed.mean(0)
+        of_nodes = (self.by_draw - self.by_draw.nanmean(0)).square().nanmean(0)
+        of_seeds = self.by_seed.var(0) / seeds if seeds > 1 else torch.zeros_like(mean)
+        freedom = (
+            (max(seeds - 1, 1) * (1 + of_nodes / of_seeds) ** 2).nan_to_num(1e6).clamp(max=1e6)
+        )
+        error = (of_nodes + of_seeds).sqrt()
+        reach = error * torch.as_tensor(stdtrit(freedom.numpy(), (1 + level) / 2))
+        p = 2 * torch.as_tensor(stdtr(freedom.numpy(), -(mean / error).nan_to_num().abs().numpy()))
+        return mean, mean - reach, mean + reach, p
 
 
 class Bootstrap:
-    """Resamples of seeds and nodes that all methods share. Their runs must score the same nodes."""
+    """Resamples of nodes that all methods share. Their runs must score the same nodes."""
 
     def __init__(self, methods: Mapping[str, Runs]) -> None:
         self._methods = methods
@@ -39,15 +71,19 @@ class Bootstrap:
         times = np.random.default_rng(0).multinomial(len(cells), sizes / len(cells), DRAWS)
         self._times = torch.from_numpy(times.T.astype(np.float32, order="C"))
         self._cells = dict(zip(runs, torch.from_numpy(cells[first]).T, strict=True))
+        self._samples: dict[object, _Sample] = {}
+
+    def mean(self, metric: CountMetric, method: str) -> Interval | None:
+        sample = self._sample(metric.from_counts, method, sorted(self._methods[method]))
+        return _interval(*sample.bounds(LEVEL))
 
     def difference(self, metric: CountMetric, method: str, baseline: str) -> Interval | None:
         """The method's mean minus the baseline's, over the seeds that both have."""
         seeds = sorted(self._methods[method].keys() & self._methods[baseline].keys())
         if not seeds:
             return None
-        ours, theirs = (self._mean(metric.from_counts, name, seeds) for name in (method, baseline))
-        low, high = _percentiles(ours[1] - theirs[1], LEVEL)
-        return _interval(ours[0] - theirs[0], low, high)
+        ours, theirs = (self._sample(metric.from_counts, m, seeds) for m in (method, baseline))
+        return _interval(*(ours - theirs).bounds(LEVEL))
 
     def gap(self, metric: GapMetric, method: str) -> Interval | None:
         """The gap that persists across seeds. Its interval is the signed gap's, folded at zero."""
@@ -57,21 +93,21 @@ class Bootstrap:
             first, second = torch.triu_indices(rates.shape[-2], rates.shape[-2], 1)
             return (rates[..., first, :] - rates[..., second, :]).flatten(-2)
 
-        estimate, draws = self._mean(signed, method, sorted(self._methods[method]))
+        sample = self._sample(signed, method, sorted(self._methods[method]))
         # The largest of several differences gets Bonferroni's correction.
-        low, high = _percentiles(draws, 1 - (1 - LEVEL) / len(estimate))
-        nearest = torch.maximum(low, -high).clamp(min=0)
-        return _interval(estimate.abs().max(), nearest.max(), torch.maximum(-low, high).max())
+        estimate, low, high, _ = sample.bounds(1 - (1 - LEVEL) / sample.by_seed.shape[1])
+        nearest, farthest = torch.maximum(low, -high).clamp(min=0), torch.maximum(-low, high)
+        return _interval(estimate.abs().max(), nearest.max(), farthest.max().clamp(max=1))
 
-    def _mean(
+    def _sample(
         self, statistic: Callable[[Tensor], Tensor], method: str, seeds: list[int]
-    ) -> tuple[Tensor, Tensor]:
-        """The statistic's mean over seeds, as observed and in each resample."""
-        chances = np.full(len(seeds), 1 / len(seeds))
-        times = torch.from_numpy(np.random.default_rng(1).multinomial(len(seeds), chances, DRAWS))
-        observed = torch.stack([statistic(self._methods[method][seed].counts) for seed in seeds])
-        draws = torch.stack([self._resampled(statistic, method, seed) for seed in seeds])
-        return observed.mean(0), torch.einsum("ds,sd...->d...", times.to(draws), draws) / len(seeds)
+    ) -> _Sample:
+        key = (statistic, method, tuple(seeds))
+        if key not in self._samples:
+            observed = torch.stack([self._methods[method][seed].counts for seed in seeds])
+            draws = torch.stack([self._resampled(statistic, method, seed) for seed in seeds])
+            self._samples[key] = _Sample(statistic(observed), draws.double().mean(0))
+        return self._samples[key]
 
     def _resampled(self, statistic: Callable[[Tensor], Tensor], method: str, seed: int) -> Tensor:
         observed = self._methods[method][seed].counts
@@ -83,20 +119,25 @@ class Bootstrap:
         return torch.cat(values)
 
 
-def _percentiles(draws: Tensor, level: float) -> tuple[Tensor, Tensor]:
-    tail = (1 - level) / 2
-    return draws.nanquantile(tail, dim=0), draws.nanquantile(1 - tail, dim=0)
-
-
-def _interval(estimate: Tensor, low: Tensor, high: Tensor) -> Interval | None:
-    ends = torch.stack([estimate.double(), low.double(), high.double()])
+def _interval(*parts: Tensor) -> Interval | None:
+    ends = torch.stack([part.double() for part in parts])
     return None if ends.isnan().any() else Interval(*ends.tolist())
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Corrected so that the chance of any false finding among them stays within the level."""
+    corrected, highest = [1.0] * len(p_values), 0.0
+    for rank, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        corrected[place] = highest = min(
+            1.0, max(highest, (len(p_values) - rank) * p_values[place])
+        )
+    return corrected
 
 
 def noise_floor(metric: GapMetric, predictions: Predictions) -> float:
     """The mean gap, on these nodes, of a classifier that guesses and so is perfectly fair."""
     nodes = predictions.counts.sum(-1).numpy().astype(np.int64)
     shares = nodes.sum(0) / nodes.sum()
-    draws = max(10, min(DRAWS, _VALUES_AT_ONCE // predictions.counts.numel()))
+    draws = max(10, min(_FLOOR_DRAWS, _VALUES_AT_ONCE // predictions.counts.numel()))
     guesses = np.random.default_rng(2).multinomial(nodes, shares, (draws, *nodes.shape))
     return float(metric.from_counts(torch.from_numpy(guesses).double()).mean())

@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-import torch
-
+from gtbench.errors import RequestError, suggest
 from gtbench.experiment.request import CLEAN
 from gtbench.experiment.results import Row
 from gtbench.plugin.metric import CountMetric, GapMetric, Metric
 from gtbench.plugin.randomness import fixed_arithmetic
-from gtbench.plugin.spec import Spec
+from gtbench.plugin.spec import Spec, base_name
+from gtbench.report.comparison import Comparison
 from gtbench.report.envelope import envelope_table, envelopes
-from gtbench.report.groups import attack_title, grouped, mark_of, mean_of, sign_notes, signed_name
-from gtbench.report.intervals import LEVEL, Bootstrap, noise_floor
+from gtbench.report.groups import (
+    attack_title,
+    grouped,
+    mark_of,
+    mean_of,
+    sign_notes,
+    signed_name,
+)
+from gtbench.report.intervals import LEVEL, Interval, noise_floor
 from gtbench.report.layout import MISSING, Entry, Line, Section, Table
+from gtbench.report.ranks import rank_table
 
 DEFAULT_COLUMNS = ("accuracy", "accuracy_drop", "balanced_accuracy", "auroc", "sp_gap", "eo_gap")
 DEFAULT_COMPARED = ("accuracy", "sp_gap", "eo_gap")
@@ -24,36 +33,75 @@ SCALE_METHOD = "majority"
 _NEAR_ZERO = "°"
 
 
+@dataclass(frozen=True)
+class Contents:
+    metrics_chosen: bool = False
+    """If not, a table has the usual metrics, as far as they apply to its dataset."""
+    intervals: bool = True
+    baseline: str | None = None
+    """What methods are compared with; by default the first."""
+    ranks: bool = False
+
+
+def instances(metrics: Sequence[Spec[Metric]]) -> dict[str, Metric]:
+    return {spec.label: spec.cls(spec.params) for spec in metrics}
+
+
 def build_tables(
-    rows: Sequence[Row], metrics: Sequence[Spec[Metric]], chosen_by_user: bool
+    rows: Sequence[Row], metrics: Sequence[Spec[Metric]], contents: Contents
 ) -> list[Table]:
-    """By default a table has the usual metrics, as far as they apply to its dataset."""
-    tables = []
-    for own in grouped(rows, "dataset").values():
-        shown = {spec.label: spec.cls(spec.params) for spec in metrics}
-        if not chosen_by_user:
-            applicable = {m for row in own for m in {*row.scores, *row.missing} - row.inapplicable}
-            shown = {name: shown[name] for name in DEFAULT_COLUMNS if name in applicable}
-        compared = [name for name in shown if chosen_by_user or name in DEFAULT_COMPARED]
-        with fixed_arithmetic():
-            tables.append(_TableBuilder(shown, compared).build(own))
-        tables += filter(None, (envelope_table(envelope, shown) for envelope in envelopes(own)))
-    return tables
+    labels = {row.method for row in rows}
+    if contents.baseline is not None and _find(contents.baseline, list(labels)) is None:
+        advice = suggest(contents.baseline, labels)
+        raise RequestError(f"The baseline '{contents.baseline}' is not among the methods. {advice}")
+    every, tables = instances(metrics), []
+    compared = {n: m for n, m in every.items() if contents.metrics_chosen or n in DEFAULT_COMPARED}
+    comparisons: dict[tuple[str, str], Comparison] = {}
+    with fixed_arithmetic():
+        for dataset, own in grouped(rows, "dataset").items():
+            shown = every
+            if not contents.metrics_chosen:
+                apply = {m for row in own for m in {*row.scores, *row.missing} - row.inapplicable}
+                shown = {
+                    name: every[name] for name in DEFAULT_COLUMNS if name in (apply or {"accuracy"})
+                }
+            builder = _TableBuilder(shown, compared, contents)
+            tables.append(builder.build(own))
+            tables += filter(None, (envelope_table(envelope, shown) for envelope in envelopes(own)))
+            comparisons |= {(dataset, attack): c for attack, c in builder.comparisons.items()}
+        return tables + list(filter(None, [contents.ranks and rank_table(comparisons, compared)]))
+
+
+def _find(name: str, labels: Sequence[str]) -> str | None:
+    """The label itself or, failing that, the first variant of a bare name."""
+    return (
+        name if name in labels else next((m for m in labels if base_name(m) == name.lower()), None)
+    )
 
 
 class _TableBuilder:
-    def __init__(self, metrics: dict[str, Metric], compared: list[str]) -> None:
+    def __init__(
+        self, metrics: dict[str, Metric], compared: Mapping[str, Metric], contents: Contents
+    ) -> None:
         self._metrics = metrics
         self._compared = compared
+        self._contents = contents
         self._differences: list[str] = []
+        self.comparisons: dict[str, Comparison] = {}
 
     def build(self, rows: list[Row]) -> Table:
         sections = [
             Section(attack_title(own), self._lines(attack, grouped(own, "method")))
             for attack, own in grouped(rows, "attack").items()
         ]
-        seeds = len({row.seed for row in rows})
-        spread = f"mean ± s.d. over {seeds} seeds" if seeds > 1 else "one seed"
+        cells = (
+            its
+            for own in grouped(rows, "attack").values()
+            for its in grouped(own, "method").values()
+        )
+        counts = {len(its) for its in cells}
+        seeds = " to ".join(map(str, sorted({min(counts), max(counts)})))
+        spread = "one seed" if counts == {1} else f"mean ± s.d. over {seeds} seeds"
         title = f"{rows[0].dataset}: test nodes, percent, {spread}"
         headings = ["method", *map(self._title, self._metrics)]
         return Table(title, headings, sections, self._notes(rows, sections))
@@ -78,7 +126,8 @@ class _TableBuilder:
                 best = (max if metric.higher_is_better else min)(means.values())
                 for method, mean in means.items():
                     lines[method].entries[column].best = mean == best
-        self._add_intervals(attack, methods, lines)
+        if self._contents.intervals:
+            self._add_intervals(attack, methods, lines)
         return list(lines.values())
 
     def _entry(self, name: str, rows: list[Row]) -> Entry:
@@ -99,35 +148,31 @@ class _TableBuilder:
     def _add_intervals(
         self, attack: str, methods: dict[str, list[Row]], lines: dict[str, Line]
     ) -> None:
-        runs = {
-            method: {row.seed: row.predictions for row in rows if row.predictions is not None}
-            for method, rows in methods.items()
-            if any(row.status == "ok" and not row.collapsed for row in rows)
-        }
-        labels = [predictions.y for own in runs.values() for predictions in own.values()]
-        if not labels or not all(torch.equal(y, labels[0]) for y in labels):
-            return  # an attack that scores other nodes for each seed leaves nothing to pair
-        bootstrap, baseline = Bootstrap(runs), next(iter(runs))
-        for method in runs:
-            differences = []
-            for column, (name, metric) in enumerate(self._metrics.items()):
-                if not all(name in row.scores for row in methods[method] if row.status == "ok"):
-                    continue
-                gap = bootstrap.gap(metric, method) if isinstance(metric, GapMetric) else None
-                if gap is not None and gap.low == 0:
-                    entry = lines[method].entries[column]
-                    entry.text = _NEAR_ZERO + entry.text
-                if method == baseline or name not in self._compared:
-                    continue
-                if isinstance(metric, CountMetric) and (
-                    found := bootstrap.difference(metric, method, baseline)
-                ):
-                    mean, low, high = (self._number(name, v, "+") for v in vars(found).values())
-                    differences.append(f"{self._title(name)} {mean} [{low}, {high}]")
-            if differences:
-                self._differences.append(
-                    f"  {method} − {baseline}, {attack}: {', '.join(differences)}"
-                )
+        comparison = self.comparisons[attack] = Comparison(methods)
+        wanted = self._contents.baseline
+        baseline = (
+            _find(wanted, comparison.methods) if wanted else next(iter(comparison.methods), None)
+        )
+        differences: dict[str, list[str]] = {}
+        for column, (name, metric) in enumerate(self._metrics.items()):
+            if isinstance(metric, GapMetric):
+                for method in comparison.methods:
+                    if (gap := comparison.interval(name, metric, method)) and gap.low == 0:
+                        entry = lines[method].entries[column]
+                        entry.text = _NEAR_ZERO + entry.text
+            if baseline and name in self._compared and isinstance(metric, CountMetric):
+                for method, found in comparison.against(name, metric, baseline).items():
+                    differences.setdefault(method, []).append(self._difference(name, found))
+        self._differences += [
+            f"  {method} − {baseline}, {attack}: {', '.join(texts)}"
+            for method, texts in differences.items()
+        ]
+
+    def _difference(self, name: str, found: Interval) -> str:
+        mean, low, high = (
+            self._number(name, v, "+") for v in (found.estimate, found.low, found.high)
+        )
+        return f"{self._title(name)} {mean} [{low}, {high}]{'!' * (found.p < 1 - LEVEL)}"
 
     def _notes(self, rows: list[Row], sections: list[Section]) -> list[str]:
         lines = [line for section in sections for line in section.lines]
@@ -135,7 +180,7 @@ class _TableBuilder:
         notes += sign_notes(rows)
         if any("collapsed" in line.mark for line in lines):
             notes.append("collapsed: nearly constant predictions, which are never ranked.")
-        scored = next((r for r in rows if r.attack == CLEAN and r.predictions is not None), None)
+        scored = next((row for row in rows if row.attack == CLEAN and row.status == "ok"), None)
         if scored is not None and scored.predictions is not None:
             floors = [
                 f"{self._title(name)} {self._number(name, noise_floor(metric, scored.predictions))}"
@@ -148,7 +193,10 @@ class _TableBuilder:
         if any(entry.text.startswith(_NEAR_ZERO) for line in lines for entry in line.entries):
             notes.append(f"{_NEAR_ZERO} This gap's {LEVEL:.0%} interval reaches zero.")
         if self._differences:
-            notes.append(f"Differences, with paired {LEVEL:.0%} intervals:")
+            notes.append(
+                f"Differences, with paired {LEVEL:.0%} intervals. ! marks those that hold after "
+                "Holm's correction over the methods:"
+            )
         return notes + self._differences
 
 

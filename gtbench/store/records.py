@@ -22,7 +22,7 @@ from gtbench.version import __version__
 
 FORMAT = 1
 
-Kind = Literal["data", "attacks", "runs", "evasions", "failures", "studies", "winners"]
+Kind = Literal["data", "attacks", "runs", "evasions", "failures", "studies", "winners", "scores"]
 
 _log = logging.getLogger("gtbench")
 

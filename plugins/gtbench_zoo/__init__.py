@@ -1,4 +1,6 @@
-"""The built-in methods, attacks, metrics and datasets. They register as any other plugin does."""
+"""The built-in methods, attacks, metrics, datasets and suites. They register as any plugin does."""
+
+from pathlib import Path
 
 import gtbench
 
@@ -114,3 +116,8 @@ def gtbench_datasets() -> dict[str, str]:
             "pubmed-planetoid": "planetoid:PubmedPlanetoid",
         },
     )
+
+
+@gtbench.hookimpl
+def gtbench_suites() -> list[Path]:
+    return sorted(Path(__file__).with_name("suites").glob("*.toml"))

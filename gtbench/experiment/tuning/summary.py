@@ -85,8 +85,10 @@ def poisonings_of(request: Request) -> list[Spec[Attack] | None]:
     return [None, *(attack for attack in request.attacks if attack.params.mode == "poisoning")]
 
 
-def stored_winners(request: Request, datasets: list[Data], store: Store) -> Settings:
-    """The winners of the studies last worked on. Raises RequestError if one is missing."""
+def stored_winners(
+    request: Request, datasets: list[Data], store: Store, required: bool = True
+) -> Settings:
+    """The winners of the studies last worked on. A missing one is an error if `required`."""
     winners = dict(request.tuned)
     for data in datasets:
         on_gpu = request.device.type == "cuda"
@@ -97,6 +99,9 @@ def stored_winners(request: Request, datasets: list[Data], store: Store) -> Sett
                 if records := list(store.all("studies", prefix)):
                     winners[which] = Summary.of(max(records, key=_preference(method))).tuned()
                 elif which not in winners and searched_on(data.graph, method, space_of(method)):
+                    if not required:
+                        winners[which] = Tuned(None)
+                        continue
                     if method.cls.fingerprint is None:
                         raise RequestError(
                             f"{method.label} has no source file, so no study can be known to be "

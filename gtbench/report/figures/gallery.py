@@ -12,19 +12,24 @@ from gtbench.files import write_bytes
 from gtbench.plugin.metric import Metric
 from gtbench.plugin.spec import Spec
 from gtbench.report.envelope import envelopes
+from gtbench.report.equal_gap import EqualGap
 from gtbench.report.figures.budgets import budget_plot
 from gtbench.report.figures.canvas import Palette, Plot, styled
+from gtbench.report.figures.equal_gap import equal_gap_plot
 from gtbench.report.figures.methods import learning_plot, sweep_plots, time_plot, trade_off_plot
 from gtbench.report.figures.studies import study_plot
 from gtbench.report.groups import grouped
-from gtbench.report.tables import SCALE_METHOD
+from gtbench.report.tables import SCALE_METHOD, instances
 
 
 def all_plots(
-    rows: Sequence[Row], metrics: Sequence[Spec[Metric]], summaries: Sequence[Summary]
+    rows: Sequence[Row],
+    metrics: Sequence[Spec[Metric]],
+    summaries: Sequence[Summary],
+    equalised: Sequence[EqualGap],
 ) -> list[Plot]:
     palette = Palette(row.method for row in rows if row.method != SCALE_METHOD)
-    by_name = {spec.label: spec.cls(spec.params) for spec in metrics}
+    by_name = instances(metrics)
     plots: list[Plot | None] = []
     with styled():
         for own in grouped(rows, "dataset").values():
@@ -35,6 +40,7 @@ def all_plots(
                 learning_plot(own, palette),
                 time_plot(own, palette),
             ]
+        plots += [equal_gap_plot(found, palette) for found in equalised]
         plots += map(study_plot, summaries)
     return [plot for plot in plots if plot]
 

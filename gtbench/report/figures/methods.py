@@ -70,7 +70,7 @@ def trade_off_plot(
 
 def learning_plot(rows: Sequence[Row], palette: Palette) -> Plot | None:
     curves = {
-        method: [row.record.tensors("curves") for row in own if row.record]
+        method: [row.stored.record.tensors("curves") for row in own if row.stored]
         for method, own in _clean(rows).items()
     }
     curves = {method: own for method, own in curves.items() if own and len(own[0]["loss"]) > 1}
@@ -107,7 +107,7 @@ def sweep_plots(rows: Sequence[Row], metrics: Mapping[str, Metric]) -> Iterator[
     """One for each parameter in which alone at least three variants of a method differ."""
     sweeps: dict[tuple[str, str, str], dict[Any, str]] = {}
     for label, own in _clean(rows).items():
-        meta = own[0].record.meta if own[0].record else {"settings": {}}
+        meta = own[0].stored.record.meta if own[0].stored else {"settings": {}}
         for name, value in meta["settings"].items():
             rest = repr([meta["code"], meta["select"], meta["settings"] | {name: None}])
             sweeps.setdefault((meta["method"].partition(":")[0], name, rest), {})[str(value)] = (

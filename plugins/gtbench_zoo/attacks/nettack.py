@@ -28,6 +28,7 @@ class Nettack(GuessesLabels):
         degree_test: bool = param(True, "flips must keep the degrees' power law")
 
     params: Params
+    targeted = True
 
     def budget(self, graph: Graph) -> gtbench.Budget:
         if (count := len(self.targets(graph))) == 0:

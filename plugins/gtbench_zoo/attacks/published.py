@@ -98,6 +98,7 @@ class PublishedNettack(Published):
         flips: int = param(5, "flips for each target", min=1, max=5)
 
     split_file = "nettacked_nodes.json"
+    targeted = True
     pubmed_name = "pubmed-nettack"
 
     def graph_file(self) -> str:

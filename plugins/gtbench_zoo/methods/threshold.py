@@ -1,15 +1,11 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 import gtbench
-from gtbench import Graph, param
+from gtbench import Graph, nn, param
 from gtbench_zoo.parts.groups import Gap, groups_of
-
-_WINDOWS = 501
-_COST_OF_MISSING = 1000  # far above any gain in balanced accuracy
 
 
 class Threshold(gtbench.BackboneMethod):
@@ -35,34 +31,13 @@ class Threshold(gtbench.BackboneMethod):
         self.register_buffer("thresholds", torch.zeros(1 + graph.num_groups))  # 0 is for unknown
 
     def forward(self, graph: Graph) -> Tensor:
-        thresholds = self.thresholds.index_select(0, groups_of(graph) + 1)
-        return self.net(graph) - F.pad(thresholds[:, None], (1, 0))
+        return nn.with_thresholds(self.net(graph), groups_of(graph), self.thresholds)
 
     @torch.no_grad()
     def finish(self) -> None:
-        seen = self.validation()
-        margins, positive = seen.logits[:, 1] - seen.logits[:, 0], seen.y == 1
-        # What predicting a node positive adds to the balanced accuracy.
-        gains = torch.where(positive, 0.5 / positive.sum(), -0.5 / (~positive).sum())
-        counted = positive if self.params.gap == "eo" else torch.ones_like(positive)
-        # Groups interact only through the window that all their rates must share.
-        lowest = torch.linspace(0, 1, _WINDOWS, device=margins.device)[:, None]
-        choices, total = {}, torch.zeros_like(lowest[:, 0])
-        for group in range(self.graph.num_groups):
-            own = seen.sensitive == group
-            if counted[own].any():
-                cuts, rates, gain = _cuts(margins[own], counted[own], gains[own])
-                missed = (lowest - rates).relu() + (rates - lowest - self.params.tolerance).relu()
-                best = (gain - _COST_OF_MISSING * missed).max(1)
-                choices[group], total = cuts[best.indices], total + best.values
-        for group, cuts in choices.items():
-            self.thresholds[group + 1] = cuts[total.argmax()]
-
-
-def _cuts(margins: Tensor, counted: Tensor, gains: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Every threshold that makes a difference, with the rate and the gain that it gives."""
-    ordered, order = margins.sort(descending=True)
-    above, below = torch.cat([ordered[:1] + 2, ordered]), torch.cat([ordered, ordered[-1:] - 2])
-    rates, gain = (F.pad(each[order].cumsum(0), (1, 0)) for each in (counted, gains))
-    distinct = above > below
-    return ((above + below) / 2)[distinct], (rates / counted.sum())[distinct], gain[distinct]
+        seen, groups = self.validation(), groups_of(self.graph)[self.graph.val_nodes]
+        counted = seen.y == 1 if self.params.gap == "eo" else torch.ones_like(seen.y).bool()
+        margins, tolerance = seen.logits.diff()[:, 0], self.params.tolerance
+        self.thresholds.copy_(
+            nn.group_thresholds(margins, seen.y, groups, seen.num_groups, counted, tolerance)
+        )

@@ -1,0 +1,1 @@
+"""Boards of published results: entries, their verification, and the static site."""

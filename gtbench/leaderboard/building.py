@@ -1,0 +1,73 @@
+"""The static site. It makes no request beyond its own folder, and works from a file."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from gtbench.errors import RequestError
+from gtbench.experiment.request import resolve_metrics
+from gtbench.experiment.results import as_dicts
+from gtbench.files import explaining_write_errors, write_bytes
+from gtbench.leaderboard.board import METRICS, Board
+from gtbench.leaderboard.contents import dataset_contents
+from gtbench.leaderboard.entry import file_name
+from gtbench.leaderboard.verifying import Verified
+from gtbench.plugin.randomness import fixed_arithmetic
+from gtbench.report.formats import csv_text
+
+_ASSETS = Path(__file__).with_name("site")
+_DATA_FILE = "boards.js"
+
+
+def check_target(out: Path) -> None:
+    if out.exists() and (
+        not out.is_dir() or (any(out.iterdir()) and not (out / _DATA_FILE).exists())
+    ):
+        raise RequestError(
+            f"{out} holds something other than an earlier site. Choose another --out."
+        )
+
+
+def build_site(boards: Mapping[Board, Sequence[Verified]], out: Path, title: str) -> None:
+    files = {
+        path.relative_to(_ASSETS): path.read_bytes()
+        for path in _ASSETS.rglob("*")
+        if path.is_file()
+    }
+    with fixed_arithmetic():
+        contents = [_board_contents(board, entries, files) for board, entries in boards.items()]
+    metrics = {
+        name: {"title": metric.title or name, "higher": metric.higher_is_better}
+        for name, metric in next(iter(boards)).metrics.items()
+    }
+    site = {"title": title, "metrics": metrics, "boards": contents}
+    # Parsed from a string, since in an object literal a method called __proto__ would not be a key.
+    text = json.dumps(json.dumps(site, separators=(",", ":")))
+    files[Path(_DATA_FILE)] = f"const SITE = JSON.parse({text});\n".encode()
+    with explaining_write_errors(out):
+        for path, content in files.items():
+            write_bytes(out / path, content)
+
+
+def _board_contents(board: Board, entries: Sequence[Verified], files: dict[Path, bytes]) -> Any:
+    datasets, metrics = [], resolve_metrics(list(METRICS), board.request.registry)
+    for spec in board.request.datasets:
+        own = [each for each in entries if each.entry.dataset == spec.label]
+        if not own:  # which spares loading a dataset that nobody has run
+            datasets.append({"name": spec.label, "note": board.suite.notes.get(spec.label, "")})
+            continue
+        path = Path("csv", f"{file_name(board.name)}--{file_name(spec.label)}.csv")
+        files[path] = (
+            f"{csv_text(as_dicts([r for each in own for r in each.rows], metrics))}\n".encode()
+        )
+        datasets.append(dataset_contents(board, spec.label, own) | {"csv": path.as_posix()})
+    return {
+        "name": board.name,
+        "description": board.suite.description,
+        "trials": board.trials,
+        "seeds": len(board.request.seeds),
+        "datasets": datasets,
+    }

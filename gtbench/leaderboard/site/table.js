@@ -1,0 +1,91 @@
+// The results table, and the details of one method.
+
+function sortedMethods(view) {
+  const { column, descending } = view.sort;
+  const value = (method) => {
+    const cell = cellOf(view.attack, method.name);
+    if (column === "method") return method.name;
+    return (column === "seconds" ? cell?.seconds : cell?.scores[column]?.mean) ?? undefined;
+  };
+  const unranked = (method) => column !== "method" && Boolean(cellOf(view.attack, method.name)?.mark);
+  const order = descending ? d3.descending : d3.ascending;
+  return view.methods.toSorted(
+    (a, b) =>
+      (value(a) === undefined) - (value(b) === undefined) ||
+      unranked(a) - unranked(b) ||
+      order(value(a), value(b)) ||
+      0,
+  );
+}
+
+function heading(view, column, title, higherFirst, onSort) {
+  const sorted = view.sort.column === column;
+  const descending = sorted ? !view.sort.descending : higherFirst;
+  return element(
+    "th",
+    {
+      scope: "col",
+      class: column === "method" && "name",
+      "aria-sort": sorted && (view.sort.descending ? "descending" : "ascending"),
+    },
+    element("button", { id: `sort-${column}`, click: () => onSort({ column, descending }) }, title),
+  );
+}
+
+function scoreCell(score) {
+  if (!score) return element("td", {}, "–");
+  const interval = score.interval && element("small", {}, score.interval.map(percent).join(" – "));
+  return element("td", { class: score.rank === 1 && "first" }, element("b", {}, percent(score.mean)), interval);
+}
+
+function methodRow(view, method, metrics) {
+  const cell = cellOf(view.attack, method.name);
+  const status = cell ? cell.mark : "not run";
+  const name = cell ? element("button", { click: () => showDetail(view, method) }, method.name) : method.name;
+  const values = cell?.seconds == null
+    ? element("td", { class: "reason", colspan: metrics.length + 1 }, cell?.reason ?? method.absent)
+    : [...metrics.map((metric) => scoreCell(cell.scores[metric])), element("td", {}, cell.seconds.toFixed(1))];
+  return element(
+    "tr",
+    { class: status && "unranked" },
+    element("td", { class: "rank" }, cell?.scores[view.sort.column]?.rank),
+    element("th", { scope: "row", class: "name" }, name, status ? mark(status, true) : null, method.marks.map((text) => mark(text))),
+    values,
+  );
+}
+
+function drawTable(view, onSort) {
+  const cells = Object.values(view.attack.cells);
+  const metrics = view.dataset.metrics.filter((metric) => cells.some((cell) => cell.scores[metric]));
+  const headings = [
+    element("th", { scope: "col", class: "rank" }, "rank"),
+    heading(view, "method", "method", false, onSort),
+    ...metrics.map((metric) => heading(view, metric, SITE.metrics[metric].title, SITE.metrics[metric].higher, onSort)),
+    heading(view, "seconds", "seconds", false, onSort),
+  ];
+  byId("table").replaceChildren(
+    element("thead", {}, element("tr", {}, headings)),
+    element("tbody", {}, sortedMethods(view).map((method) => methodRow(view, method, metrics))),
+  );
+}
+
+function showDetail(view, method) {
+  const settings = method.settings[view.attack.name] ?? method.settings.clean ?? {};
+  const versions = Object.entries(method.versions).map((pair) => pair.join(" ")).join(", ");
+  const tuning = method.trials ? `${method.trials} trials, ${Math.round(method.tuning_seconds)} s` : "none";
+  const facts = [
+    ["from", method.package], ["tuning", tuning], ["hardware", method.hardware], ["date", method.date],
+    ["versions", versions], ["code", method.code.slice(0, 12)], ["note", method.note],
+  ];
+  byId("detail-title").textContent = `${method.name} on ${view.dataset.name}`;
+  byId("detail-body").replaceChildren(
+    ...method.caveats.map((caveat) => element("p", { class: "note" }, `It ${caveat}.`)),
+    element("h3", {}, "Reproduce it"),
+    element("pre", {}, method.command),
+    element("h3", {}, "Run"),
+    element("dl", {}, terms(facts.filter(([, text]) => text)).flat()),
+    element("h3", {}, "Settings"),
+    element("dl", {}, terms(Object.entries(settings).map(([name, value]) => [name, String(value ?? "none")])).flat()),
+  );
+  byId("detail").showModal();
+}

@@ -1,0 +1,71 @@
+"""The methods of one dataset under one attack, compared: differences and shared ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import torch
+
+from gtbench.experiment.results import Row
+from gtbench.plugin.metric import CountMetric, GapMetric
+from gtbench.report.groups import mark_of
+from gtbench.report.intervals import LEVEL, Bootstrap, Interval, holm
+
+
+class Comparison:
+    """Of the methods with some result that is not collapsed."""
+
+    def __init__(self, methods: Mapping[str, Sequence[Row]]) -> None:
+        self._rows = methods
+        runs = {
+            method: {row.seed: row.predictions for row in rows if row.predictions is not None}
+            for method, rows in methods.items()
+            if any(row.status == "ok" and not row.collapsed for row in rows)
+        }
+        labels = [predictions.y for own in runs.values() for predictions in own.values()]
+        # An attack that scores other nodes for each seed leaves nothing to pair.
+        self.methods = list(runs) if all(torch.equal(y, labels[0]) for y in labels) else []
+        self._bootstrap = Bootstrap(runs) if self.methods else None
+
+    def having(self, name: str) -> list[str]:
+        """The methods that have this metric in every finished run."""
+        return [
+            method
+            for method in self.methods
+            if all(name in row.scores for row in self._rows[method] if row.status == "ok")
+        ]
+
+    def interval(self, name: str, metric: CountMetric, method: str) -> Interval | None:
+        if self._bootstrap is None or method not in self.having(name):
+            return None
+        if isinstance(metric, GapMetric):
+            return self._bootstrap.gap(metric, method)
+        return self._bootstrap.mean(metric, method)
+
+    def against(self, name: str, metric: CountMetric, baseline: str) -> dict[str, Interval]:
+        """Each method minus the baseline."""
+        methods = self.having(name)
+        pairs = [
+            (method, baseline) for method in methods if method != baseline and baseline in methods
+        ]
+        return {method: found for (method, _), found in self._corrected(metric, pairs).items()}
+
+    def ranks(self, name: str, metric: CountMetric) -> dict[str, int]:
+        """One more than the number of methods that are better beyond chance."""
+        ranks = {method: 1 for method in self.having(name) if not mark_of(self._rows[method])}
+        for (first, second), found in self._corrected(metric, list(combinations(ranks, 2))).items():
+            if found.p < 1 - LEVEL:
+                ranks[second if (found.estimate > 0) == metric.higher_is_better else first] += 1
+        return ranks
+
+    def _corrected(
+        self, metric: CountMetric, pairs: list[tuple[str, str]]
+    ) -> dict[tuple[str, str], Interval]:
+        """With Holm's correction over these pairs."""
+        if self._bootstrap is None:
+            return {}
+        found = {pair: d for pair in pairs if (d := self._bootstrap.difference(metric, *pair))}
+        corrected = holm([interval.p for interval in found.values()])
+        return {pair: replace(found[pair], p=p) for pair, p in zip(found, corrected, strict=True)}

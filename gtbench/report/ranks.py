@@ -1,0 +1,52 @@
+"""Shared ranks on each dataset, and their mean."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping
+
+from gtbench.experiment.request import CLEAN
+from gtbench.plugin.metric import CountMetric, Metric
+from gtbench.report.comparison import Comparison
+from gtbench.report.layout import MISSING, Entry, Line, Section, Table
+
+_NOTES = [
+    "A rank is one more than the number of methods that are better beyond chance, with Holm's "
+    "correction over all pairs.",
+    f"{MISSING}: collapsed, incomplete or absent. The mean needs a rank on every dataset.",
+]
+
+
+def rank_table(
+    comparisons: Mapping[tuple[str, str], Comparison], metrics: Mapping[str, Metric]
+) -> Table | None:
+    """`comparisons` are by dataset and attack."""
+    datasets = list(dict.fromkeys(dataset for dataset, _ in comparisons))
+    sections = []
+    for attack in dict.fromkeys(attack for _, attack in comparisons):
+        for name, metric in metrics.items():
+            if isinstance(metric, CountMetric) and metric.higher_is_better is not None:
+                ranks = {
+                    d: c.ranks(name, metric) for (d, a), c in comparisons.items() if a == attack
+                }
+                ranks = {dataset: own for dataset, own in ranks.items() if len(own) > 1}
+                title = (metric.title or name) + ("" if attack == CLEAN else f" under {attack}")
+                sections += [Section(title, _lines(ranks, datasets))] if ranks else []
+    headings = ["method", *datasets, "mean"]
+    return Table("Ranks", headings, sections, _NOTES, "metric") if sections else None
+
+
+def _lines(ranks: Mapping[str, Mapping[str, int]], datasets: list[str]) -> list[Line]:
+    methods = list(dict.fromkeys(method for own in ranks.values() for method in own))
+    means = {
+        method: statistics.fmean(own[method] for own in ranks.values())
+        for method in methods
+        if all(method in own for own in ranks.values())
+    }
+    lines = []
+    for method in sorted(methods, key=lambda method: means.get(method, len(methods) + 1)):
+        entries = [Entry(str(ranks.get(dataset, {}).get(method, MISSING))) for dataset in datasets]
+        mean = means.get(method)
+        last = Entry(MISSING) if mean is None else Entry(f"{mean:.1f}", mean == min(means.values()))
+        lines.append(Line(method, "", [*entries, last]))
+    return lines

@@ -1,0 +1,65 @@
+"""By simulation: intervals cover as often as they claim, and ranks part only what differs."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from statsmodels.stats.multitest import multipletests
+
+import gtbench
+from gtbench.experiment.results import Row
+from gtbench.report.comparison import Comparison
+from gtbench.report.intervals import Bootstrap, holm
+from gtbench_zoo.metrics.fairness import SPGap
+from gtbench_zoo.metrics.utility import Accuracy
+
+NODES, REPEATS = 300, 200
+Y, GROUPS = torch.arange(NODES) % 2, torch.arange(NODES) // 2 % 2
+
+
+def runs(chance, seeds, spread):
+    """Each node has its own difficulty, and each seed its own luck. `chance` is the true accuracy."""
+    difficulty = torch.rand(NODES)
+    right = [difficulty < chance + spread * torch.randn(()) for _ in range(seeds)]
+    logits = [torch.eye(2)[torch.where(each, Y, 1 - Y)] for each in right]
+    return {seed: gtbench.Predictions(each, Y, GROUPS, 2) for seed, each in enumerate(logits)}
+
+
+@pytest.mark.parametrize(("seeds", "spread"), [(1, 0), (5, 0), (5, 0.03), (5, 0.1), (3, 0.1)])
+def test_intervals_cover_the_truth_95_times_in_100(seeds, spread):
+    covered = []
+    for _ in range(REPEATS):
+        bootstrap = Bootstrap({"a": runs(0.6, seeds, spread), "b": runs(0.65, seeds, spread)})
+        found = {
+            0.6: bootstrap.mean(Accuracy(), "a"),
+            0.05: bootstrap.difference(Accuracy(), "b", "a"),
+            0: bootstrap.gap(SPGap(), "a"),
+        }
+        covered.append(
+            [interval.low <= truth <= interval.high for truth, interval in found.items()]
+        )
+    mean, difference, gap = np.mean(covered, axis=0)
+    assert min(mean, difference, gap) >= 0.91  # 95% less the simulation's own error
+    assert max(mean, difference) <= 0.995
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=12))
+def test_holm_s_correction_is_that_of_statsmodels(p_values):
+    assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
+
+
+def ranks(chances):
+    rows = {
+        str(place): [
+            Row("", str(place), "", seed, "", scores={"accuracy": 0}, submitted=predictions)
+            for seed, predictions in runs(chance, 3, 0.01).items()
+        ]
+        for place, chance in enumerate(chances)
+    }
+    return list(Comparison(rows).ranks("accuracy", Accuracy()).values())
+
+
+def test_equal_methods_share_a_rank_and_unequal_ones_do_not():
+    assert np.mean([ranks([0.7] * 6) == [1] * 6 for _ in range(60)]) >= 0.9
+    assert ranks([0.6, 0.95, 0.3, 0.95]) == [3, 1, 4, 1]

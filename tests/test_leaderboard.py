@@ -1,0 +1,221 @@
+"""Entries, their verification, and the site in a browser."""
+
+import base64
+import json
+import os
+import shutil
+import zlib
+
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from selenium import webdriver
+from selenium.webdriver import Keys
+from selenium.webdriver.common.by import By
+
+import gtbench
+from gtbench.leaderboard.entry import Rejected, pack, read_entry, unpack
+from helpers import ROOT, SMALL, invoke, wait_until
+
+SUITE = f"""
+description = "A board of <i>our</i> own."
+datasets = ["{SMALL}", "german"]
+methods = ["gcn", "mlp", "majority", "ntfc", "sage"]
+attacks = ["dice", "prbcd:steps=3,block=900", "nettack:targets=9"]
+seeds = 2
+epochs = 15
+notes."{SMALL}" = "It is made up."
+"""
+HOSTILE = "=<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    home = tmp_path_factory.mktemp("board")
+    (home / "ours.toml").write_text(SUITE)
+    options = {"suite": home / "ours.toml", "jobs": 1, "device": "cpu", "store": home / "results"}
+    frame = gtbench.run(SMALL, ["gcn", "mlp", "majority", "ntfc"], **options)
+    gtbench.run(SMALL, "sage", seeds=1, **options)
+    said = add(home, home / "boards", "--note", HOSTILE).stdout
+    assert f"Not finished on {SMALL}, and left out: sage" in said
+    return home, frame
+
+
+def add(home, boards, *options):
+    where = ["--store", home / "results", "--dir", boards]
+    return invoke("leaderboard", "add", home / "ours.toml", "-d", SMALL, *where, *options)
+
+
+@pytest.fixture
+def boards(made, tmp_path):
+    return shutil.copytree(made[0] / "boards", tmp_path / "boards")
+
+
+def verify(boards, *options):
+    return invoke("leaderboard", "verify", "--dir", boards, *options)
+
+
+def edit(boards, change):
+    (path,) = boards.glob("ours/*/gcn.json")
+    entry = json.loads(path.read_text())
+    change(entry)
+    path.write_text(json.dumps(entry))
+    return path
+
+
+@given(st.lists(st.integers(0, 255), min_size=1, max_size=50))
+def test_classes_survive_packing(classes):
+    assert unpack(pack(torch.tensor(classes)), len(classes), 256).tolist() == classes
+
+
+def test_entries_verify_and_train_again_to_the_same_predictions(boards):
+    assert verify(boards).stdout == "4 entries verified.\n"
+    (path,) = boards.glob("ours/*/gcn.json")
+    assert path.stat().st_size < 5000
+    assert "0.00% of its predictions differ" in verify(boards, path, "--rerun", "--jobs", 1).stdout
+    edit(boards, lambda entry: entry["settings"]["clean"].update(lr=1e-5))
+    assert "accuracy moves by -" in verify(boards, path, "--rerun", "--jobs", 1).stdout
+
+
+BOMB = base64.b64encode(zlib.compress(bytes(10**8))).decode()
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda e: e["results"][0]["scores"].update(accuracy=0.999), "claims accuracy 0.999"),
+        (lambda e: e["results"][0]["scores"].pop("sp_gap"), "scores or its mark"),
+        (lambda e: e["results"][0].update(collapsed=True), "mark of collapse"),
+        (lambda e: e["results"].pop(1), "seed 1 is missing under clean"),
+        (lambda e: e["results"].append(e["results"][0]), "is repeated"),
+        (lambda e: e["results"][-1].update(classes=e["results"][0]["classes"]), "each of 9 nodes"),
+        (lambda e: e["results"][0].update(classes=BOMB), "one class for each"),
+        (lambda e: e["results"][0].update(classes="é"), "damaged"),
+        (lambda e: e.update(protocol="0" * 32), "not the suite's"),
+        (lambda e: e.update(trials=50), "the board's budget is 0"),
+        (lambda e: e.update(dataset="os:system"), "has no dataset"),
+        (lambda e: e.update(method="sage"), "belongs at"),
+        (lambda e: e.update(format=2), "malformed: format"),
+        (lambda e: e["results"][0].update(seconds=float("nan")), "malformed: results.0.seconds"),
+    ],
+)
+def test_an_edited_entry_is_rejected(boards, change, reason):
+    done = verify(boards, edit(boards, change))
+    assert done.exit_code == 1
+    assert reason in done.stdout
+
+
+def test_a_changed_suite_rejects_the_entries_made_for_the_old_one(boards, made):
+    (boards / "ours" / "suite.toml").write_text('select = "accuracy"' + SUITE)
+    assert verify(boards).stdout.count("not the suite's") == 4
+    with pytest.raises(gtbench.RequestError, match="has another suite"):
+        add(made[0], boards)
+
+
+@given(st.data())
+def test_a_damaged_file_is_read_or_rejected(made, tmp_path_factory, data):
+    content = next((made[0] / "boards").rglob("gcn.json")).read_bytes()
+    start = data.draw(st.integers(0, len(content)))
+    path = tmp_path_factory.getbasetemp() / "damaged.json"
+    path.write_bytes(content[:start] + data.draw(st.binary(max_size=5)) + content[start + 3 :])
+    try:
+        assert read_entry(path).format == 1
+    except Rejected as reason:
+        assert str(reason).startswith(("it is malformed", "it cannot be read"))
+
+
+def test_a_board_has_one_tuning_budget(made, boards, tmp_path):
+    home = made[0]
+    gtbench.tune(
+        SMALL,
+        "mlp",
+        suite=home / "ours.toml",
+        trials=2,
+        jobs=1,
+        device="cpu",
+        store=home / "results",
+    )
+    with pytest.raises(gtbench.RequestError, match="had 2 trials, and the board's is 0"):
+        add(home, boards, "--tuned")
+    assert "Wrote 2 entries" in add(home, tmp_path / "tuned", "--tuned").stdout
+    (path,) = (tmp_path / "tuned").rglob("mlp.json")
+    assert "0.00% of its" in verify(tmp_path / "tuned", path, "--rerun", "--jobs", 1).stdout
+
+
+@pytest.mark.real_data
+def test_the_published_entries_verify_and_stay_small():
+    assert verify(ROOT / "leaderboard").exit_code == 0
+    assert sum(path.stat().st_size for path in (ROOT / "leaderboard").rglob("*")) < 20e6
+
+
+@pytest.fixture
+def browser(program, tmp_path):
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("google-chrome") or program("chromium")
+    quiet = "background-networking", "component-update", "sync", "gpu", "quic"
+    flags = [
+        "headless",
+        "no-first-run",
+        f"user-data-dir={tmp_path / 'profile'}",
+        "host-resolver-rules=MAP * ~NOTFOUND",
+    ]
+    flags += [f"disable-{part}" for part in quiet] + ["no-sandbox"] * (os.geteuid() == 0)
+    for flag in flags:
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as started:
+        yield started
+
+
+def test_the_site_works_from_a_file_by_keyboard_and_on_a_phone(made, boards, browser, tmp_path):
+    site, frame = tmp_path / "site", made[1]
+    invoke("leaderboard", "build", "--dir", boards, "--out", site, "--title", HOSTILE)
+    (table,) = site.glob("csv/*.csv")
+    key = ["method", "attack", "seed"]
+    for column in ("accuracy", "accuracy_drop", "sp_gap"):
+        given, expected = (
+            each.set_index(key)[column].sort_index() for each in (pd.read_csv(table), frame)
+        )
+        pd.testing.assert_series_equal(given, expected)
+
+    def texts(selector):
+        return [each.text for each in browser.find_elements(By.CSS_SELECTOR, selector)]
+
+    def press(selector, *keys):
+        browser.find_element(By.CSS_SELECTOR, selector).send_keys(*keys)
+
+    browser.get((site / "index.html").as_uri())
+    assert texts("h1, #about, #note") == [HOSTILE, "A board of <i>our</i> own.", "It is made up."]
+    assert {"collapsed", "reconstructed", "not run"} <= set(texts("tbody .mark"))
+    assert len(texts("figure.plot")) == 4
+    press("#sort-accuracy", Keys.ENTER)
+    means = frame.query("attack == 'clean'").groupby("method").accuracy.mean()
+    shown = texts("tbody td:nth-of-type(2) b")
+    assert shown == [f"{100 * mean:.1f}" for mean in means.sort_values(ascending=False)]
+    browser.switch_to.active_element.send_keys(Keys.ENTER)
+    assert texts("tbody td:nth-of-type(2) b")[:3] == shown[2::-1]
+    press("#attack", Keys.DOWN, Keys.DOWN)
+    wait_until(lambda: browser.find_element(By.ID, "access").text.endswith("adaptive"))
+    press("#filter", "GC")
+    assert texts("tbody th") == ["gcn"]
+    press("tbody button", Keys.ENTER)
+    assert texts("dialog pre") == [
+        f"gtbench run boards/ours/suite.toml -d {SMALL} -m gcn --device cpu"
+    ]
+    assert HOSTILE in texts("dialog dd")
+    browser.switch_to.active_element.send_keys(Keys.ESCAPE)
+    phone = {"width": 360, "height": 700, "deviceScaleFactor": 2, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    browser.refresh()
+    assert browser.execute_script("return document.documentElement.scrollWidth") == 360
+    press("#datasets-1", Keys.ENTER)
+    wait_until(lambda: texts("#empty")[0].startswith("Not run"))
+    assert browser.find_elements(By.CSS_SELECTOR, "img, i") == []
+    assert browser.get_log("browser") == []  # any request to a host would have failed there
+
+
+def test_a_site_is_not_built_over_other_files(boards):
+    with pytest.raises(gtbench.RequestError, match="something other than an earlier site"):
+        invoke("leaderboard", "build", "--dir", boards, "--out", boards)
