@@ -72,6 +72,11 @@ class Forgetful(gtbench.BackboneMethod):
         return self.net(graph) + self.shift
 
 
+class AlwaysDropping(gtbench.BackboneMethod):
+    def forward(self, graph):
+        return F.dropout(self.net(graph))
+
+
 class Edgeless(gtbench.BackboneMethod):
     def forward(self, graph):
         return self.net(graph.replace(adj=graph.adj.with_weights(0 * graph.adj.weights)))
@@ -146,6 +151,7 @@ class Shifting(gtbench.Dataset):
         (Infinite, "finite and well shaped: diverged"),
         (BinaryOnly, "logits of shape .* three classes"),
         (Forgetful, "saved weights give the same predictions: a fresh instance"),
+        (AlwaysDropping, "training=self.training"),
         (Edgeless, "follow an attacked graph: its logits stay the same without any edges"),
         (Narrow, r"search space runs: AssertionError.*test_checks.py:\d+, with .*hidden=256"),
         (Reading, r"test_checks.py:\d+\)\n    return loss if loss.item.*\n.*torch.where"),

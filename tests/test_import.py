@@ -30,7 +30,7 @@ from gtbench.data.importing import limits, readers
 from gtbench.data.importing.neighbours import nearest_neighbours
 from gtbench.data.leaks import find_leaks
 from gtbench.plugin.imported import path_of
-from helpers import ROOT, SMALL, random_graph
+from helpers import ROOT, SMALL, invoke, random_graph
 
 N = 120  # more rows than are searched for a header, so that both readers take part
 ROLES = {"id": "id", "label": "hired", "sensitive": "sex"}
@@ -627,3 +627,66 @@ def test_a_damaged_or_newer_file_is_named():
     for name, message in {"newer": "from a newer gtbench", "torn": "damaged.*--replace"}.items():
         with pytest.raises(RequestError, match=message):
             gtbench.load_graph(name)
+
+
+@pytest.mark.parametrize(
+    "footer",
+    ["Total,1500,99,,,,\nAverage,40,5,,,,\n", "Gesamtergebnis,1,2,,,,\n", ",Total,9,,,,\n"],
+)
+def test_summary_rows_are_not_nodes(footer):
+    bring(people().to_csv(index=False) + footer)
+    assert raw().num_nodes == N
+
+
+def test_a_person_called_max_is_a_node():
+    bring(with_cell("id", "Max", N - 1), knn=2)
+    assert raw().num_nodes == N
+
+
+def test_two_digit_years_lie_in_the_past_and_their_place_is_asked_for():
+    assert "from 1958-02-13 to 2005-04-03" in bring(people(joined=cycled("13.02.58", "03.04.05")))
+    table = people(joined=cycled("24-01-15", "23-11-02"))
+    with pytest.raises(RequestError, match="year first or last"):
+        bring(table)
+    assert "from 2023-11-02 to 2024-01-15" in bring(table, dates="year-first")
+
+
+def test_a_third_column_of_nodes_is_not_taken_for_weights():
+    edges = links()
+    edges.insert(1, "years", np.arange(300) % 30 + 1)
+    with pytest.raises(RequestError, match="--source and --target"):
+        bring(edges=edges.to_csv(index=False, header=False))
+
+
+def test_stray_quotation_marks_swallow_no_rows():
+    text = with_cell("city", "START").assign(age=range(N)).replace("Paris, FR", "Paris")
+    text.loc[15, "city"] = "END"
+    with pytest.raises(RequestError, match="row 6, column 'city' starts with a quotation mark"):
+        bring(text.to_csv(index=False).replace("START", '"big').replace("END", 'tall"'), knn=2)
+
+
+def test_merged_cells_r_s_row_names_and_mixed_blanks_read_like_clean_files():
+    table = people(sex=cycled("F", "F", "M", "M"))
+    bring(table)
+    expected = raw()
+    with pd.ExcelWriter("nodes.xlsx") as book:
+        table.to_excel(book, index=False)
+        book.sheets["Sheet1"].merge_cells("F2:F3")
+    from_r = table.rename(lambda row: row + 1).to_csv(sep=" ", index_label=False)
+    typed = "".join(a + " \t"[at % 2] + f"{b}\n" for at, (a, b) in enumerate(links().to_numpy()))
+    for nodes, edges in ((Path("nodes.xlsx"), None), (from_r, None), (table, typed)):
+        bring(nodes, edges)
+        torch.testing.assert_close(raw().tensors(), expected.tensors())
+
+
+def test_large_numbers_keep_their_differences_and_minus_one_can_be_a_class():
+    bring(people(age=1_700_000_000 + np.arange(N), hired=cycled(-1, 0, 1)), categorical=["hired"])
+    assert any(torch.equal(column, torch.arange(N).float()) for column in raw().x.T)
+    assert raw().y.bincount().tolist() == [40, 40, 40]
+
+
+def test_a_study_of_replaced_data_is_marked(tune, store):
+    bring()
+    tune("mine", "mlp", trials=1)
+    bring(people(hired=cycled("no", "yes", "yes")))
+    assert "mine [replaced]: tuning" in invoke("report", "--store", store).stdout

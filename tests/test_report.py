@@ -41,6 +41,7 @@ def test_the_worst_case_is_the_least_over_the_attacks_within_a_budget(filled):
     store, frame = filled
     means = 100 * frame.groupby(["method", "attack"]).accuracy.mean()
     table = report(store, "--metric", "accuracy").stdout.partition("worst case by budget")[2]
+    table = table.partition("Ranks")[0]
     cells = {
         line.split()[0]: re.findall(r"\??\d+\.\d(?= |$)", line)
         for line in table.splitlines()
@@ -160,7 +161,8 @@ def test_kept_scores_spare_the_predictions_and_follow_a_new_metric(run, store, m
 def test_the_latex_compiles(filled, tmp_path, program):
     tables = report(filled[0], "--format", "latex", "--equal-gap", 0.05).stdout
     assert tables.count(r"\begin{table}") == 4
-    source = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}"
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    source = preamble + tables + r"\end{document}"
     (tmp_path / "paper.tex").write_text(source, "utf-8")
     command = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")

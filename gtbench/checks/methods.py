@@ -78,13 +78,19 @@ def inputs_are_not_modified(subject: MethodSubject) -> None:
 
 
 def saved_weights_give_the_same_predictions(subject: MethodSubject) -> None:
+    method = subject.trained.lane.method.eval()
+    with torch.no_grad():
+        require(
+            torch.allclose(method(method.graph), method(method.graph), atol=1e-5),
+            "it predicts at random. Pass training=self.training to dropout",
+        )
     if subject.trained.predictor.weights is not None:
         return
     if not subject.trained.lane.epochs:
         raise Skip("what fit() learns is not in its state_dict, so it is fitted again when needed")
     raise CheckFailed(
         "a fresh instance with its state_dict predicts otherwise. Keep what it learns in "
-        "parameters or buffers, and pass training=self.training to dropout"
+        "parameters or buffers"
     )
 
 

@@ -45,7 +45,9 @@ def import_(
     target: Annotated[str | None, _option("COL", "Its column for the other end.")] = None,
     skip_unknown: Annotated[bool, _flag("--skip-unknown", "Drop edges to unknown nodes.")] = False,
     decimal: Annotated[str | None, _option("point|comma", "Settles 1.234 and 1,234.")] = None,
-    dates: Annotated[str | None, _option("day-first|month-first", "Settles 01/02/2024.")] = None,
+    dates: Annotated[
+        str | None, _option("day-first|month-first|year-first", "Settles 01/02/2024.")
+    ] = None,
     encoding: Annotated[str | None, _option("NAME", "Of text files. [default: detected]")] = None,
     nodes_sheet: Annotated[str | None, _option("NAME", "The workbook's sheet of nodes.")] = None,
     edges_sheet: Annotated[str | None, _option("NAME", "The workbook's sheet of edges.")] = None,

@@ -42,6 +42,7 @@ def run(
     registry = options.registry_with(plugin)
     written = read_suite(suite)
     request = request_from(registry, written, what | how | where)
+    work.say_unused(request)
     plan = plan_for(request, Store(store), tuned, work.for_scale(request))
     if dry_run:
         work.list_runs(plan)

@@ -37,6 +37,13 @@ def for_scale(request: Request) -> list[Spec[Method]]:
     return [spec for spec in specs if all(spec.cls is not its.cls for its in request.methods)]
 
 
+def say_unused(request: Request) -> None:
+    """A file's methods are offered, not run, which is easy to miss."""
+    offered = [e for e in request.registry.entries["method"].values() if e.package.endswith(".py")]
+    if offered and not {entry.target for entry in offered} & {spec.cls for spec in request.methods}:
+        say(f"To run the method in {offered[0].package}, add -m {offered[0].name}.")
+
+
 @contextmanager
 def resumable(store: Store) -> Iterator[None]:
     try:

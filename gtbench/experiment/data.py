@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
-from gtbench.data.loading import load_dataset
+from gtbench.data.loading import load_dataset, load_graph
 from gtbench.engine.selection import Rule, choose_rule
 from gtbench.errors import RequestError
 from gtbench.experiment.request import Request
 from gtbench.graph.graph import Graph
 from gtbench.plugin.dataset import Dataset
+from gtbench.plugin.imported import IMPORTED
+from gtbench.plugin.registry import installed
 from gtbench.plugin.spec import Spec
 from gtbench.store import keys
 
@@ -49,3 +51,23 @@ def load_all(request: Request) -> list[Data]:
         except RequestError as error:
             raise RequestError(f"{spec.label}: {error}") from error
     return loaded
+
+
+class Replacements:
+    """Tells stored results of an import from those of the data that has since taken its name."""
+
+    def __init__(self) -> None:
+        self._current = cache(_key_if_imported)
+
+    def mark(self, label: str, key: str) -> str:
+        return "" if self._current(label) in (None, key) else " [replaced]"
+
+
+def _key_if_imported(label: str) -> str | None:
+    entry = installed().get("dataset", label.partition(":")[0])
+    if entry is None or entry.package != IMPORTED:
+        return None
+    try:
+        return keys.content_key(load_graph(label))
+    except RequestError:  # the label's options do not fit today's data
+        return ""

@@ -6,19 +6,15 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
-from gtbench.data.loading import load_graph
 from gtbench.errors import RequestError, suggest
+from gtbench.experiment.data import Replacements
 from gtbench.experiment.request import CLEAN, Tuned
 from gtbench.experiment.results import AttackFacts, Row, failure_in
 from gtbench.experiment.scoring import Scorer
-from gtbench.plugin.imported import IMPORTED
 from gtbench.plugin.metric import Metric
-from gtbench.plugin.registry import installed
 from gtbench.plugin.spec import Spec, base_name
-from gtbench.store.keys import content_key
 from gtbench.store.records import Record, Store
 
 Meta = dict[str, Any]
@@ -63,10 +59,10 @@ def stored_rows(
         )
     runs = {record.key: record for record in store.all("runs")}
     records = _results_in(store, [*runs.values(), *store.all("evasions")])
-    current = cache(_key_if_imported)
+    mark = Replacements().mark
     datasets = _labels(records, lambda meta: ("", meta["dataset"], {"data": meta["data"][:8]}))
     datasets = [
-        f"{label} [replaced]" if current(meta["dataset"]) not in (None, meta["data"]) else label
+        label + mark(meta["dataset"], meta["data"])
         for label, meta in zip(datasets, (record.meta for record in records), strict=True)
     ]
     methods = _labels(records, _method_identity)
@@ -115,17 +111,6 @@ def _results_in(store: Store, done: list[Record]) -> list[Record]:
 
 def _age(meta: Meta) -> str:
     return meta["created"]
-
-
-def _key_if_imported(label: str) -> str | None:
-    """The content that an imported dataset's label stands for today."""
-    entry = installed().get("dataset", label.partition(":")[0])
-    if entry is None or entry.package != IMPORTED:
-        return None
-    try:
-        return content_key(load_graph(label))
-    except RequestError:  # the label's options do not fit today's data
-        return ""
 
 
 def _method_identity(meta: Meta) -> tuple[str, str, Meta]:

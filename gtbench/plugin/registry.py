@@ -81,6 +81,7 @@ class Registry:
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
         self.suites: dict[str, Path] = {}
         self.problems: list[str] = []
+        self._ambiguous: dict[str, str] = {}
 
     def report(self, problem: str) -> None:
         if problem not in self.problems:
@@ -101,10 +102,11 @@ class Registry:
         """Imported datasets come and go while a process, such as a notebook's, is running."""
         known = self.entries["dataset"].items()
         self.entries["dataset"] = {n: e for n, e in known if not isinstance(e, _ImportedEntry)}
+        self._ambiguous = {}
         for path in imported.paths():
             entry = _ImportedEntry("dataset", path.stem.lower(), str(path), imported.IMPORTED)
             if clash := self.claim(entry):
-                self.report(f"{clash} It is the file {path}.")
+                self._ambiguous[entry.name] = f"{clash} It is the file {path}."
 
     def add(self, plugin: object, package: str) -> None:
         """Register a module or an object that implements the hooks."""
@@ -112,6 +114,11 @@ class Registry:
         manager.add_hookspecs(hooks)
         manager.register(plugin, package)
         manager.check_pending()
+        for name in (name for name in dir(hooks) if name.startswith("gtbench_")):
+            if hasattr(plugin, name) and not getattr(manager.hook, name).get_hookimpls():
+                raise TypeError(f"{name} lacks the decorator @gtbench.hookimpl")
+        if not any(hook.get_hookimpls() for hook in vars(manager.hook).values()):
+            raise TypeError("it implements no hook, such as gtbench_methods with @gtbench.hookimpl")
         entries = [
             Entry(kind, name.lower(), target, package)
             for kind in KINDS
@@ -143,11 +150,15 @@ class Registry:
         name = named.partition(":")[0].strip()
         if kinds := [kind for kind in KINDS if self.get(kind, name)]:
             return kinds
+        for problem in (problem for problem in self.problems if f" {name} " in problem):
+            raise RequestError(problem)
         known = (known for kind in KINDS for known in self.entries[kind])
         raise RequestError(f"Nothing is called '{name}'. {suggest(name.lower(), known)}")
 
     def find(self, kind: str, name: str) -> Entry:
         if entry := self.get(kind, name):
+            if kind == "dataset" and entry.name in self._ambiguous:  # either one might be meant
+                raise RequestError(self._ambiguous[entry.name])
             return entry
         others = [other for other in KINDS if self.get(other, name)]
         advice = suggest(name.lower(), self.entries[kind])

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -43,19 +44,24 @@ class _Sample:
         return _Sample(self.by_seed - other.by_seed, self.by_draw - other.by_draw)
 
     def bounds(self, level: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The estimate, its interval and its p-value, by Welch and Satterthwaite's rule."""
-        from scipy.special import stdtr, stdtrit  # slow to import, and csv never needs it
-
+        """The estimate, its interval and its p-value. Each part has its own quantile (Banerjee)."""
         seeds, mean = len(self.by_seed), self.by_seed.mean(0)
         of_nodes = (self.by_draw - self.by_draw.nanmean(0)).square().nanmean(0)
         of_seeds = self.by_seed.var(0) / seeds if seeds > 1 else torch.zeros_like(mean)
-        freedom = (
-            (max(seeds - 1, 1) * (1 + of_nodes / of_seeds) ** 2).nan_to_num(1e6).clamp(max=1e6)
-        )
-        error = (of_nodes + of_seeds).sqrt()
-        reach = error * torch.as_tensor(stdtrit(freedom.numpy(), (1 + level) / 2))
-        p = 2 * torch.as_tensor(stdtr(freedom.numpy(), -(mean / error).nan_to_num().abs().numpy()))
-        return mean, mean - reach, mean + reach, p
+        tails, normal, student = _quantiles(max(seeds - 1, 1), level)
+        reach = (of_nodes[..., None] * normal**2 + of_seeds[..., None] * student**2).sqrt()
+        p = tails.where(reach < mean.abs()[..., None], 1).amin(-1)
+        return mean, mean - reach[..., 0], mean + reach[..., 0], p
+
+
+@cache
+def _quantiles(freedom: int, level: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Two-sided tails, with the normal's and Student's quantiles. The first tail is the level's."""
+    from scipy.special import ndtri, stdtrit  # slow to import, and csv never needs it
+
+    tails = np.append(1 - level, np.geomspace(1e-9, 0.99, 400))
+    normal, student = ndtri(tails / 2), stdtrit(freedom, tails / 2)
+    return torch.from_numpy(tails), torch.from_numpy(normal), torch.from_numpy(student)
 
 
 class Bootstrap:

@@ -111,7 +111,7 @@ def nodes_of(archive: Archive, options: Options) -> Nodes:
         x,
         [f"x[{at}]" for at in range(x.shape[1])],
         read_labels(columns["label"], options),
-        read_groups(sensitive) if sensitive else None,
+        read_groups(sensitive, options) if sensitive else None,
         read_sets(split) if split else _sets(archive, len(x)),
         [
             counted(len(x), "row"),

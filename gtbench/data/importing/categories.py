@@ -85,14 +85,14 @@ def read_categories(column: Column, exact: bool = False) -> Categories:
     return Categories(column, np.array([places.get(key, -1) for key in keys])[which], names)
 
 
-def read_groups(column: Column) -> Categories:
-    return _checked(_without_minus_one(read_categories(column)), "group", "groups")
+def read_groups(column: Column, options: Options) -> Categories:
+    return _checked(_without_minus_one(read_categories(column), options), "group", "groups")
 
 
 def read_labels(column: Column, options: Options) -> Categories:
     """Of two classes, the positive one is class 1."""
     labels = read_categories(column)
-    labels = _checked(_without_minus_one(labels), "class", "classes")
+    labels = _checked(_without_minus_one(labels, options), "class", "classes")
     keys, where = list(map(key_of, labels.names)), f"{column.source}, column {quoted(column.name)}"
     positive = set(map(key_of, options.positive))
     if not positive and len(keys) > 2:
@@ -113,9 +113,10 @@ def read_labels(column: Column, options: Options) -> Categories:
     return labels.recoded(sides, [" or ".join(side) for side in names])
 
 
-def _without_minus_one(found: Categories) -> Categories:
+def _without_minus_one(found: Categories, options: Options) -> Categories:
     """Beside 0, 1 and so on, -1 is the field's way to write unknown."""
-    if found.names[:2] != ["-1", "0"] or len(found.names) == 2:
+    asked = fold(found.column.name) in map(fold, options.categorical)
+    if found.names[:2] != ["-1", "0"] or len(found.names) == 2 or asked:
         return found
     return found.recoded(range(-1, len(found.names) - 1), found.names[1:])
 

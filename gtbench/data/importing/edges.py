@@ -40,6 +40,8 @@ def read_edges(grid: Grid, ids: Ids, options: Options) -> tuple[Integers, list[s
         if header
         else f"{counted(table.num_rows, 'row')}, with no header"
     ]
+    if header and grid.header is None and not any(_is_named(e, w) for e in ends for w in _ENDS):
+        notes.append(f"row {start} was read as a header, since it names no node")
     if not header and [end.text[0].as_py() for end in ends] == ["0", "1"]:
         notes.append("the first row, 0 and 1, was read as an edge; delete it if it is a header")
     if unused := [column.name for column in table.columns if column not in ends]:
@@ -116,12 +118,9 @@ def _find_ends(table: Table, ids: Ids, options: Options, has_header: bool) -> li
         )
     top = as_text(columns[0].cells[:TOP_ROWS]).to_pylist() if not has_header else []
     may_number_rows = len(top) > 3 and top == list(map(str, range(len(top))))
-    if len(columns) == 2 or not (has_header or may_number_rows):
+    if len(columns) == 2 or not (has_header or may_number_rows or _rivals(columns, ids)):
         return columns[:2]
-    named = [
-        [c for c in columns if re.fullmatch(f"({words})[ _]?(node)?[ _]?(id)?", fold(c.name))]
-        for words in _ENDS
-    ]
+    named = [[column for column in columns if _is_named(column, words)] for words in _ENDS]
     if all(len(found) == 1 for found in named):
         return [found[0] for found in named]
     likely = [
@@ -137,6 +136,16 @@ def _find_ends(table: Table, ids: Ids, options: Options, has_header: bool) -> li
             "of an edge's two nodes with --source and --target."
         )
     return likely
+
+
+def _is_named(column: Column, words: str) -> bool:
+    return bool(re.fullmatch(f"({words})[ _]?(node)?[ _]?(id)?", fold(column.name)))
+
+
+def _rivals(columns: list[Column], ids: Ids) -> bool:
+    """The third column names as many nodes as the second, so it is hardly a weight."""
+    second, third = (ids.locate(as_text(c.cells[: 100 * TOP_ROWS]))[0] for c in columns[1:3])
+    return bool((third >= 0).all()) and 4 * len(set(third)) >= 3 * len(set(second)) > 12
 
 
 def _unknown_node(ends: list[Column], pairs: Integers, ids: Ids) -> RequestError:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gtbench.data.importing import limits
 from gtbench.data.importing.categories import read_categories
 from gtbench.data.importing.column import Column, Integers, matches
-from gtbench.data.importing.dates import read_dates
+from gtbench.data.importing.dates import read_dates, span_of
 from gtbench.data.importing.numbers import read_numbers
 from gtbench.data.importing.options import Options
 from gtbench.data.importing.wording import counted, listed, quoted
@@ -44,7 +44,11 @@ def encode(column: Column, options: Options, categorical: bool) -> Encoded:
     if (values := read_numbers(column, options.decimal)) is not None:
         return _from_numbers(column.name, values, "number")
     if (values := read_dates(column, options.dates)) is not None:
-        return _from_numbers(column.name, values, "date, as days since 1970")
+        return _from_numbers(
+            column.name,
+            values,
+            f"date, as days since 1970, {span_of(values)}" if column.known.any() else "",
+        )
     return _from_categories(column, asked=False)
 
 
@@ -91,6 +95,9 @@ def _from_numbers(name: str, values: NDArray[np.float64], kind: str) -> Encoded:
         return Encoded(f"1 where it is {present[0]:g}, 0 where missing", [name], ones=given)
     if filled := fill_with_medians(values[:, None]):
         kind += f"; {filled:,} missing, filled with the median, {np.median(present):g}"
+    # Single precision has seven digits, which timestamps and long codes spend on what they share.
+    if (least := present.min()) and present.max() - least < 1e-4 * abs(least):
+        values, kind = values - least, f"{kind}; less {least:.15g}, to keep its precision"
     return Encoded(kind, [name], values[:, None].astype(np.float32))
 
 

@@ -57,7 +57,7 @@ def read_nodes(grid: Grid, options: Options) -> Nodes:
     parts = _parts(table, roles, options)
     ids = Ids(roles["id"]) if "id" in roles else row_numbers(roles["label"])
     labels = read_labels(roles["label"], options)
-    groups = read_groups(roles["sensitive"]) if "sensitive" in roles else None
+    groups = read_groups(roles["sensitive"], options) if "sensitive" in roles else None
     sets = read_sets(roles["split"]) if "split" in roles else None
 
     rest = [column for column in table.columns if column not in parts]

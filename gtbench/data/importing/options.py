@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Decimal = Literal["point", "comma"]
-DateOrder = Literal["day-first", "month-first"]
+DateOrder = Literal["day-first", "month-first", "year-first"]
 
 
 @dataclass(frozen=True)

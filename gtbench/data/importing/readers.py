@@ -96,6 +96,8 @@ def _from_text(path: Path, most_rows: int, encoding: str | None) -> Grid:
     encoding = encoding or chardet.detect(content, max_bytes=len(content) + 1)["encoding"]
     if encoding is None:
         raise RequestError(f"{path} is not text. Save it as CSV, Parquet or Excel.")
+    if all(re.search(rb"(?m)^\d+%s+\d+\r?$" % blank, content[:20_000]) for blank in (b"\t", b" ")):
+        content = content.replace(b"\t", b" ")  # a list of edges that was typed with both
     text = io.TextIOWrapper(io.BytesIO(content), encoding)
     sample = "".join(text.readlines(20_000))[:200_000].replace("\0", "")
     if not sample.strip():
@@ -162,9 +164,7 @@ def _from_workbook(path: Path, role: str, wanted: str | None, telltale: Telltale
     limits.check(str(path), path.stat().st_size, limits.WORKBOOK_BYTES, "bytes", remedy)
     with python_calamine.CalamineWorkbook.from_path(path) as book:
         names = [n for n in book.sheet_names if n.strip().lower() == (wanted or role).lower()]
-        every = (
-            book.get_sheet_by_name(n, load_merged_cells=False) for n in names or book.sheet_names
-        )
+        every = (book.get_sheet_by_name(name) for name in names or book.sheet_names)
         sheets = [sheet for sheet in every if sheet.height]
         if not sheets:
             raise RequestError(f"{path} is empty. Export it again.")
@@ -181,7 +181,11 @@ def _from_workbook(path: Path, role: str, wanted: str | None, telltale: Telltale
 
 
 def _rows(sheet: python_calamine.CalamineSheet, most: int | None = None) -> Iterator[list[str]]:
-    return (list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False, nrows=most))
+    rows = sheet.to_python(skip_empty_area=False, nrows=most)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or []:
+        for row in rows[top + 1 : bottom + 1] if left == right < len(rows[0]) else []:
+            row[left] = rows[top][left]  # a cell merged down a column holds for all its rows
+    return (list(map(_as_text, row)) for row in rows)
 
 
 def _as_text(cell: Any) -> str:

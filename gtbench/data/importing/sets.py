@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gtbench.data.importing.categories import Categories, read_categories
+from gtbench.data.importing.categories import Categories, plain_number, read_categories
 from gtbench.data.importing.column import NO_VALUE, Column, Integers, fold
 from gtbench.data.importing.wording import counted, quoted
 from gtbench.errors import RequestError
@@ -81,6 +81,11 @@ def _spread(found: Categories, sets: Integers) -> Integers:
 
 def _too_small(kind: str, found: Categories, place: int, size: int) -> RequestError:
     column, name = found.column, found.names[place]
+    if len(found.names) > 12 and all(map(plain_number, found.names)):
+        return RequestError(
+            f"{column.at(0)}: the column has {len(found.names)} different numbers, such as "
+            f"{quoted(name)}, and each would be a {kind}. Put them into a few bands first."
+        )
     return RequestError(
         f"{column.at(np.argmax(found.codes == place))}: the {kind} {quoted(name)}, one of "
         f"{len(found.names)}, has "

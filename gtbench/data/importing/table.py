@@ -16,7 +16,9 @@ from gtbench.data.importing.wording import counted, listed, quoted
 from gtbench.errors import RequestError
 
 COMMENT = r"(?:```|#$|[#%][#%\s]|%$).*"
-_TOTALS = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale|итого|合计|合計|합계):?")
+_IF_GARBLED = " If those are garbled, give the file's --encoding."
+_TOTALS = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt\w*|totale|итого|合计|合計|합계):?")
+_STATISTICS = re.compile(r"(average|avg|mean|median|mittelwert|min(imum)?|max(imum)?|count):?")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Table:
             raise RequestError(
                 f"{self.source} has no column {quoted(name)}, given for {option}. Its columns are "
                 f"{listed((column.name for column in self.columns), 60)}."
+                + ("" if all(c.name.isascii() for c in self.columns) else _IF_GARBLED)
             )
         return found[0]
 
@@ -65,6 +68,8 @@ def node_table(grid: Grid, named: Sequence[str]) -> Table:
 
 def cut(grid: Grid, header: Sequence[str] | None, start: int) -> Table:
     """The rows from `start` on. Without a header, columns are named by their number."""
+    has_row_names = header is not None and _has_row_names(grid, start)
+    header = ["", *header[:-1]] if header and has_row_names else header
     names = header or [str(at + 1) for at in range(len(grid.columns))]
     rows = np.arange(start, len(grid.columns[0]) if grid.columns else 0) + 1
     filled = [_filled(cells[start:]) for cells in grid.columns]
@@ -76,12 +81,13 @@ def cut(grid: Grid, header: Sequence[str] | None, start: int) -> Table:
     reasons = {"empty": counts == 0}
     if grid.header is None and counts.any():
         first = next(c for c, has in zip(columns, filled, strict=True) if has.any())
-        reasons |= _remarks(first, counts)
+        reasons |= _remarks(first, columns, counts)
     keep = ~np.any(list(reasons.values()), axis=0)
     if not keep.any():
         raise RequestError(f"{grid.source} has no rows of data. Export it again.")
     if grid.separator:
-        _check_widths(grid, start, header is not None, filled, keep)
+        _check_widths(grid, start, header is not None and not has_row_names, filled, keep)
+        _check_quotes(columns, grid.separator)
     dropped = [f"{counted(int(which.sum()), 'row')} ({why})" for why, which in reasons.items()]
     dropped = [note for note, which in zip(dropped, reasons.values(), strict=True) if which.any()]
     if above := start - (header is not None and grid.header is None):
@@ -97,13 +103,40 @@ def cut(grid: Grid, header: Sequence[str] | None, start: int) -> Table:
     return Table(grid.source, columns, dropped)
 
 
+def _has_row_names(grid: Grid, start: int) -> bool:
+    """R's write.table begins every row but the header with the row's name."""
+    last, first = grid.columns[-1], grid.columns[0][start:]
+    return (
+        grid.separator in (" ", "\t")
+        and len(grid.columns) > 1
+        and grid.columns[-2][start - 1].is_valid
+        and not last[start - 1].is_valid
+        and last[start:].null_count == 0
+        and bool(_filled(last[start:]).all())
+        and pc.count_distinct(first).as_py() == len(first)
+    )
+
+
+def _check_quotes(columns: list[Column], separator: str) -> None:
+    """Two stray quotation marks make one cell of all the rows between them."""
+    whole_row = f"\n([^{separator}\n]*[{separator}]){{{min(len(columns) - 1, 1000)}}}[^\n]*\n"
+    for column in columns if len(columns) > 2 and separator != " " else []:
+        if pc.any(pc.match_substring(column.cells, "\n")).as_py():
+            swallowing = flags(pc.match_substring_regex(column.text, whole_row))
+            if swallowing.any():
+                raise RequestError(
+                    f"{column.at(swallowing.argmax())} starts with a quotation mark that is closed "
+                    "only some rows later. Remove it, or close it in that cell."
+                )
+
+
 def _filled(cells: pa.ChunkedArray) -> Flags:
     if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
         return flags(pc.not_equal(as_text(cells), ""))
     return flags(cells.is_valid())
 
 
-def _remarks(first: Column, counts: np.ndarray) -> dict[str, Flags]:
+def _remarks(first: Column, columns: list[Column], counts: np.ndarray) -> dict[str, Flags]:
     """Rows that are about the data and not part of it."""
     text = as_text(first.cells)
     comments = flags(pc.is_in(text, pa.array(["#", "%"])))
@@ -111,7 +144,13 @@ def _remarks(first: Column, counts: np.ndarray) -> dict[str, Flags]:
     notes, totals = np.zeros_like(comments), np.zeros_like(comments)
     for at in np.flatnonzero((counts > 0) & ~comments)[::-1][:TOP_ROWS].tolist():
         words = fold(text[at].as_py())
-        if _TOTALS.fullmatch(words) and text[:at].index(text[at]).as_py() < 0:
+        leading = next(
+            cells for c in columns if (cells := as_text(c.cells[at : at + 1]))[0].as_py()
+        )
+        title, is_sparse = fold(leading[0].as_py()), counts[at] < counts.max() - 1
+        is_new = not words or text[:at].index(text[at]).as_py() < 0
+        # Max may be a person, but then the row is filled like the others.
+        if is_new and (_TOTALS.fullmatch(title) or (is_sparse and _STATISTICS.fullmatch(title))):
             totals[at] = True
         elif counts[at] == 1 and words.count(" ") >= 2:
             notes[at] = True

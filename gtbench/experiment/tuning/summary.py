@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from gtbench.errors import RequestError
-from gtbench.experiment.data import Data
+from gtbench.experiment.data import Data, Replacements
 from gtbench.experiment.request import CLEAN, Request, Settings, Tuned
 from gtbench.experiment.tuning.space import searched_on, space_of
 from gtbench.experiment.tuning.trial import Direction, TrialRecord
@@ -27,6 +27,8 @@ class Summary:
     dataset: str
     method: str
     poisoning: str
+    data: str
+    """The key of the whole dataset."""
     name: str
     """The study's name in Optuna."""
     family: str
@@ -127,4 +129,6 @@ def stored_summaries(store: Store) -> list[Summary]:
     """Each study as it was last worked on."""
     records = sorted(store.all("studies"), key=lambda record: record.meta["created"])
     latest = {summary.name: summary for summary in map(Summary.of, records)}
-    return sorted(latest.values(), key=lambda s: (s.dataset, s.method, s.poisoning != CLEAN))
+    mark = Replacements().mark
+    marked = (replace(s, dataset=s.dataset + mark(s.dataset, s.data)) for s in latest.values())
+    return sorted(marked, key=lambda s: (s.dataset, s.method, s.poisoning != CLEAN))

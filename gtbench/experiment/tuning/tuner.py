@@ -113,6 +113,7 @@ class Tuner:
         study = course.study
         summary = self.summaries[study] = Summary(
             *study.labels,
+            next(data.key for data in self.datasets if data.for_tuning is study.data),
             study.name,
             study.family,
             list(map(str, study.objectives)),
