@@ -35,7 +35,12 @@ def test_the_table_shows_what_the_rows_hold_and_repeats_without_training(command
     assert (status, "4 trained, 0 cached" in log) == (0, True)
     assert re.search("method +accuracy +drop +balanced +AUROC +SP gap +EO gap", table)
     assert table.count("majority (collapsed)") == 2
-    for note in ("(evasion)", "by balanced_accuracy -", "Noise floor", "dict − gcn, clean"):
+    for note in (
+        "(evasion, transfer, 400 flips)",
+        "by balanced_accuracy -",
+        "Noise floor",
+        "dict − gcn, clean",
+    ):
         assert note in table
     _, again, log = command(REQUEST)
     assert (again, "0 trained, 4 cached" in log) == (table, True)
@@ -57,7 +62,7 @@ def test_csv_and_json_have_a_row_for_each_seed(command):
         for seed in "01"
     ]
     listed = json.loads(command(f"{REQUEST} --format json --metric f1 --metric accuracy_drop")[1])
-    assert list(listed[0].items())[-2:] == [("f1", float(rows[0]["f1"])), ("accuracy_drop", None)]
+    assert list(listed[0].items())[-5:-3] == [("f1", float(rows[0]["f1"])), ("accuracy_drop", None)]
 
 
 @pytest.mark.real_data
@@ -136,7 +141,7 @@ def test_names_stay_text_in_every_format():
     assert formats.csv_text([{"method": "=1+1", "drop": -0.5}]) == "method,drop\n'=1+1,-0.5"
     console = Console(file=io.StringIO())
     formats.print_table(table_of("[/bold]:smile:"), console)
-    assert console.file.getvalue().count("[/bold]:smile:") == 5
+    assert console.file.getvalue().count("[/bold]:smile:") == 6
 
 
 @pytest.mark.parametrize("width", [50, 80])

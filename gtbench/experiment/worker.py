@@ -80,6 +80,7 @@ class Worker:
 
 def _serve(connection: Connection, parent: int, device: torch.device) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers itself
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # not a handler inherited from the parent
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     set_up_worker(device)
     jobs: list[Task] = []

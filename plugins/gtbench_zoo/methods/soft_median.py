@@ -51,7 +51,9 @@ class SoftMedian(gtbench.Method):
         # The symmetric diffusion is a random walk's, scaled on either side.
         walk = scale @ scale @ links
         blocks = pagerank.pagerank_blocks(walk, params.restart, _WALK_STEPS, params.tolerance)
-        members, scores = pagerank.top_scores((block @ scale for block in blocks), params.size)
+        members, scores = pagerank.top_scores(
+            (block @ scale for block in blocks), min(params.size, n)
+        )
         shares = (scores / scores.sum(1, keepdim=True)).to(graph.x)
         diffusion = nn.from_lists(members.to(graph.device), shares, n)
         return graph.replace(derived={"diffusion": diffusion})
