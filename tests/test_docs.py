@@ -23,6 +23,7 @@ def test_tables_are_current_and_links_lead_somewhere(page):
 def test_every_built_in_is_documented():
     text = "".join(page.read_text("utf-8") for page in PAGES)
     names = [name for kind in KINDS for name in installed().entries[kind]]
+    names += [name for name in installed().suites if "figure" not in name]
     assert [name for name in names if f"`{name}`" not in text] == []
 
 
