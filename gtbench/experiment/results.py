@@ -148,7 +148,7 @@ def _row(cell: Cell, store: Store, work: Work | None, scorer: Scorer) -> Row:
         return row.scored(scorer, record, store.get("runs", cell.clean.key) if cell.clean else None)
     if work is None:
         failed = store.get("failures", key) or store.get("failures", cell.run.key)
-        return row.without_result(failed and failure_in(failed))
+        return row.without_result(failure_in(failed) if failed else None)
     lost = Failure("its record vanished from the store; run it again")
     return row.without_result(work.failures.get(key) or work.failures.get(cell.run.key, lost))
 

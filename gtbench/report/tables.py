@@ -69,7 +69,8 @@ def build_tables(
             tables.append(builder.build(own))
             tables += filter(None, (envelope_table(envelope, shown) for envelope in envelopes(own)))
             comparisons |= {(dataset, attack): c for attack, c in builder.comparisons.items()}
-        return tables + list(filter(None, [contents.ranks and rank_table(comparisons, compared)]))
+        ranks = rank_table(comparisons, compared) if contents.ranks else None
+    return [*tables, ranks] if ranks else tables
 
 
 def _find(name: str, labels: Sequence[str]) -> str | None:
