@@ -57,7 +57,8 @@ def pro_gnn_epoch(graph, shrink_by="eigenvectors", epochs=2):
 
     def epoch():
         ours.train().step()
-        ours.eval().native_score()
+        with torch.no_grad():
+            ours.eval().native_score()
 
     return seconds(theirs.fit, epochs), seconds(lambda: [epoch() for _ in range(epochs)], epochs)
 

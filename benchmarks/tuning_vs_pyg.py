@@ -1,7 +1,8 @@
 """Times `gtbench.tune` against the usual recipe: `study.optimize` around a PyG loop.
 
-Both get the same space, trials, epochs, sampler and median pruner. Also measures what the harness
-adds to training, what a second worker gains, and the memory of a long study.
+Both get the same epochs and median pruner. The recipe is handed gtbench's trials, since settings
+differ tenfold in cost. Also measures what the harness adds to training, what a second worker gains,
+and the memory of a long study.
 """
 
 import argparse
@@ -12,10 +13,10 @@ import warnings
 import optuna
 import pyg_loop
 import torch
-from gcn_vs_pyg import METHOD, fastest_layout, timed
+from gcn_vs_pyg import METHOD, timed
 
 import gtbench
-from gtbench.experiment.tuning.search import RANDOM_TRIALS, TRIALS_BEFORE_PRUNING
+from gtbench.experiment.tuning.search import TRIALS_BEFORE_PRUNING
 from gtbench.experiment.tuning.study import rungs
 
 
@@ -38,11 +39,11 @@ def usual_recipe(graph, layout, trials, epochs):
 
     study = optuna.create_study(
         direction="maximize",
-        sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=RANDOM_TRIALS),
         pruner=optuna.pruners.MedianPruner(n_startup_trials=TRIALS_BEFORE_PRUNING),
     )
-    study.enqueue_trial(vars(pyg_loop.Settings()))
-    study.optimize(objective, trials)
+    for trial in trials:
+        study.enqueue_trial(trial["settings"])
+    study.optimize(objective, len(trials))
     return study.best_value, sum(trial.state.name == "PRUNED" for trial in study.trials)
 
 
@@ -53,7 +54,7 @@ def tune(dataset, method, **options):
     (study,) = frame.attrs["studies"]
     best = study["trials"][study["winner"]]["values"][0]
     pruned = sum(trial["state"] == "pruned" for trial in study["trials"])
-    return best, pruned, frame.tuning_seconds[0] + frame.seconds[0]
+    return best, pruned, frame.tuning_seconds[0] + frame.seconds[0], study["trials"]
 
 
 def main():
@@ -75,15 +76,16 @@ def main():
         print(f"{name}: {seconds:.1f} s, {rate}, best {best:.4f}, {pruned} pruned", flush=True)
 
     if {"recipe", "overhead"} & set(options.parts):
-        ours, (best, pruned, _) = timed(tune, *request, **budget)
+        ours, (best, pruned, _, tried) = timed(tune, *request, **budget)
         say("gtbench", ours, best, pruned)
     if "recipe" in options.parts:
         graph = gtbench.load_graph(options.dataset).copy_to(torch.device(options.device))
-        theirs, found = timed(usual_recipe, graph, fastest_layout(graph), trials, options.epochs)
-        say("Optuna around PyG", theirs, *found)
-        print(f"Ratio: {theirs / ours:.1f}")
+        for layout in ("csr", "edge_index"):
+            theirs, found = timed(usual_recipe, graph, layout, tried, options.epochs)
+            say(f"Optuna around PyG with {layout}", theirs, *found)
+            print(f"Ratio: {theirs / ours:.1f}", flush=True)
     if "overhead" in options.parts:
-        alone, (_, _, training) = timed(tune, *request, **budget, jobs=1)
+        alone, (_, _, training, _) = timed(tune, *request, **budget, jobs=1)
         print(f"One worker: {alone:.1f} s, of which {1 - training / alone:.1%} is not training")
         print(f"All workers are {alone / ours:.2f} times as fast")
     if "memory" in options.parts:

@@ -28,6 +28,7 @@ from gtbench.plugin.randomness import derive_seed
 
 RANDOM_TRIALS = 8
 TRIALS_BEFORE_PRUNING = 4
+_TRIALS_FOR_IMPORTANCE = 10
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
 
 
@@ -106,7 +107,7 @@ class Search:
         """Each parameter's share in the first objective, by PED-ANOVA."""
         complete = self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
         whole = [trial for trial in complete if len(trial.params) == len(self._space)]
-        if len(whole) < RANDOM_TRIALS or len({trial.values[0] for trial in whole}) < 2:
+        if len(whole) < _TRIALS_FOR_IMPORTANCE or len({trial.values[0] for trial in whole}) < 2:
             return {}
         first = optuna.create_study(direction=self._study.directions[0])
         first.add_trials(

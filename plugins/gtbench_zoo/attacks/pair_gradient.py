@@ -10,6 +10,7 @@ from gtbench import nn
 
 _VALUES_AT_ONCE = {"cpu": 2**19, "cuda": 2**27}
 _SPARSE_FROM_WIDTH = 128
+_TILE = 128
 
 Block = tuple[int, Tensor]
 """A first node, and a value for each pair of some nodes from it on with all nodes from it on."""
@@ -60,12 +61,17 @@ class PairGradient:
         for start, stop in row_ranges(len(left), _VALUES_AT_ONCE[left.device.type]):
             block = left[start:stop] @ right[start:].T
             if half is not None:
-                block.add_(half[start:stop, start:]).add_(half[start:, start:stop].T)
+                block.add_(half[start:stop, start:])
+                # In tiles, since a whole column touches more pages than a CPU can keep track of.
+                mirrored = half[start:, start:stop].split(_TILE)
+                for tile, other in zip(block.split(_TILE, dim=1), mirrored, strict=True):
+                    tile.add_(other.T)
             yield start, without_lower_triangle(block)
 
 
 def _is_sparse(x: Tensor) -> bool:
-    return x.is_cpu and x.shape[1] >= _SPARSE_FROM_WIDTH and 20 * x.count_nonzero() < x.numel()  # type: ignore[return-value]
+    is_wide = x.is_cpu and x.shape[1] >= _SPARSE_FROM_WIDTH
+    return is_wide and 20 * int(x.count_nonzero()) < x.numel()
 
 
 def row_ranges(n: int, values_at_once: int) -> Iterator[tuple[int, int]]:

@@ -1,30 +1,35 @@
 """Chances of flipping that sum to a budget, and drawing flips from them."""
 
+import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-_BISECTIONS = 30
+_MOST_STEPS = 60
+_TOLERANCE = 1e-3  # of a flip
 _SAMPLES = 19
 
 
 def excess(values: Tensor, budget: int, at_least: float = 0.0) -> float:
     """The least shift such that the values, lowered by it and clipped to [0, 1], fit the budget."""
-    low, values = at_least, values[values > at_least]
-    if (values - low).clamp_(max=1).sum() <= budget:
-        return low
-    high = float(values.max())
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        total = float((values - middle).clamp_(0, 1).sum())
-        if total > budget:
-            low, values = middle, values[values > middle]
-        elif total > budget - 1e-3:
-            return middle
+    shift = low = at_least
+    values, high = values[values > low], math.inf
+    for _ in range(_MOST_STEPS):
+        lowered = values - shift
+        surplus = float(lowered.clamp(0, 1).sum()) - budget
+        if abs(surplus) < _TOLERANCE or (surplus < 0 and shift == at_least):
+            break
+        if surplus > 0:
+            low, values = shift, values[lowered > 0]
         else:
-            high = middle
-    return high
+            high = shift
+        # Newton's step, or bisection where values that stay at 1 would send it astray.
+        slope = int(((lowered > 0) & (lowered < 1)).sum())
+        high = high if high < math.inf else float(values.max())
+        newton = shift + surplus / slope if slope else high
+        shift = newton if low < newton < high else (low + high) / 2
+    return shift
 
 
 def project(values: Tensor, budget: int) -> Tensor:
