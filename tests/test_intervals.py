@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.stats
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 import gtbench
 from gtbench.experiment.results import Row
 from gtbench.report.comparison import Comparison
-from gtbench.report.intervals import Bootstrap, holm
+from gtbench.report.intervals import Bootstrap, _quantiles, holm
 from gtbench_zoo.metrics.fairness import SPGap
 from gtbench_zoo.metrics.utility import Accuracy
 
@@ -41,6 +42,15 @@ def test_intervals_cover_the_truth_95_times_in_100(seeds, spread):
     mean, difference, gap = np.mean(covered, axis=0)
     assert min(mean, difference, gap) >= 0.91  # 95% less the simulation's own error
     assert max(mean, difference) <= 0.995
+
+
+@pytest.mark.parametrize("freedom", [1, 2, 4, 29, 9999])
+def test_the_quantiles_are_scipy_s(freedom):
+    tails, normal, student = _quantiles(freedom, 0.95)
+    np.testing.assert_allclose(normal, scipy.stats.norm.isf(tails / 2))
+    np.testing.assert_allclose(student, scipy.stats.t.isf(tails / 2, freedom), rtol=0.02)
+    usual = tails > 1e-4
+    np.testing.assert_allclose(student[usual], scipy.stats.t.isf(tails[usual] / 2, freedom), 1e-3)
 
 
 @given(st.lists(st.floats(0, 0.4), min_size=1, max_size=12))

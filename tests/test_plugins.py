@@ -68,9 +68,9 @@ def test_prepare_runs_once_for_each_graph_and_for_the_parameters_that_it_reads(r
     edges = graph.num_edges
     frame = run(graph, [Thinned, (Thinned, {"hidden": 8})], "random-edges:kind=add", seeds=2)
     assert set(frame.status) == {"ok"}
-    assert sorted(PREPARED) == [0, edges, int(1.2 * edges), int(1.2 * edges)]
+    assert sorted(PREPARED) == [edges, int(1.2 * edges), int(1.2 * edges)]
     run(graph, (Thinned, {"keep": 0.9}))
-    assert PREPARED[4:] == [edges]
+    assert PREPARED[3:] == [edges]
 
 
 @pytest.mark.parametrize(

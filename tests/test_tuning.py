@@ -280,7 +280,7 @@ def test_a_timeout_ends_a_study_and_counts_earlier_commands(tune):
 
 def test_run_tuned_and_an_exported_suite_use_the_winners(tune, run, store, tmp_path):
     attacks, export = ["random-edges", "label-noise"], tmp_path / "winners.toml"
-    methods = [GCN, "gcn-jaccard:hidden=8", "majority"]
+    methods = [GCN, "gcn-jaccard:hidden=8", "majority:epochs=1"]
     with pytest.raises(gtbench.RequestError, match=f"gtbench tune -d {TINY} -m {GCN}"):
         run(TINY, GCN, tuned=True)
     tuned = scores(tune(TINY, methods, attacks, trials=5, export=export)).drop(

@@ -164,7 +164,10 @@ def _from_workbook(path: Path, role: str, wanted: str | None, telltale: Telltale
     limits.check(str(path), path.stat().st_size, limits.WORKBOOK_BYTES, "bytes", remedy)
     with python_calamine.CalamineWorkbook.from_path(path) as book:
         names = [n for n in book.sheet_names if n.strip().lower() == (wanted or role).lower()]
-        every = (book.get_sheet_by_name(name) for name in names or book.sheet_names)
+        every = (
+            book.get_sheet_by_name(name, load_merged_cells=True)
+            for name in names or book.sheet_names
+        )
         sheets = [sheet for sheet in every if sheet.height]
         if not sheets:
             raise RequestError(f"{path} is empty. Export it again.")
