@@ -32,10 +32,15 @@ function heading(view, column, title, higherFirst, onSort) {
   );
 }
 
-function scoreCell(score) {
+function isBest(view, metric, cell) {
+  const means = Object.values(view.attack.cells).filter((each) => !each.mark).map((each) => each.scores[metric]?.mean);
+  return !cell.mark && cell.scores[metric]?.mean === (SITE.metrics[metric].higher ? d3.max : d3.min)(means);
+}
+
+function scoreCell(score, best) {
   if (!score) return element("td", {}, "–");
   const interval = score.interval && element("small", {}, score.interval.map(percent).join(" – "));
-  return element("td", { class: score.rank === 1 && "first" }, element("b", {}, percent(score.mean)), interval);
+  return element("td", { class: best && "first" }, element("b", {}, percent(score.mean)), interval);
 }
 
 function methodRow(view, method, metrics) {
@@ -44,7 +49,7 @@ function methodRow(view, method, metrics) {
   const name = cell ? element("button", { click: () => showDetail(view, method) }, method.name) : method.name;
   const values = cell?.seconds == null
     ? element("td", { class: "reason", colspan: metrics.length + 1 }, cell?.reason ?? method.absent)
-    : [...metrics.map((metric) => scoreCell(cell.scores[metric])), element("td", {}, cell.seconds.toFixed(1))];
+    : [...metrics.map((metric) => scoreCell(cell.scores[metric], isBest(view, metric, cell))), element("td", {}, cell.seconds.toFixed(1))];
   return element(
     "tr",
     { class: status && "unranked" },
