@@ -49,11 +49,13 @@ function tradeOff(view, gap) {
 function budgetPlot(view, curve, metric) {
   const shown = new Set(view.methods.map((method) => method.name));
   const scale = curve.part === "edges" ? 100 : 1;
-  const points = curve.points.filter((p) => p.metric === metric && shown.has(p.method) && p.method !== "majority");
+  const floor = metric === "accuracy" && curve.floor;
+  shown.delete("majority");
+  if (floor) shown.delete("mlp"); // it would cover its own dashed line
+  const points = curve.points.filter((p) => p.metric === metric && shown.has(p.method));
   if (!points.some((p) => p.budget > 0)) return [];
   const at = { x: (p) => scale * p.budget, y: (p) => 100 * p.value };
   const title = (p) => `${p.method}: ${percent(p.value)}\n${p.attack}${p.complete ? "" : "\nAn attack gave no result."}`;
-  const floor = metric === "accuracy" && curve.floor;
   const hint = `The worst over all attacks within a budget.${floor ? " The dashed line is the MLP." : ""} Hollow: incomplete or collapsed.`;
   return figure(`${SITE.metrics[metric].title} under ${curve.mode}`, hint, {
     x: { label: curve.part === "edges" ? "edges flipped (%)" : curve.unit },
