@@ -161,7 +161,7 @@ def test_a_run_that_cannot_be_captured_is_retried_eagerly(train, monkeypatch, er
 
 
 def test_out_of_memory_is_retried_with_fewer_lanes(train, monkeypatch):
-    widths, run = [], run_module._Batch.run
+    widths, run = [], run_module.Batch.run
 
     def with_room_for_two(batch, jobs):
         widths.append(len(jobs))
@@ -169,7 +169,7 @@ def test_out_of_memory_is_retried_with_fewer_lanes(train, monkeypatch):
             raise torch.OutOfMemoryError
         return run(batch, jobs)
 
-    monkeypatch.setattr(run_module._Batch, "run", with_room_for_two)
+    monkeypatch.setattr(run_module.Batch, "run", with_room_for_two)
     assert all(isinstance(training, Training) for training in train("gcn", range(7), replay=True))
     assert widths == [7, 3, 1, 1, 1, 1, 1, 1, 1]
 

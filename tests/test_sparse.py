@@ -82,6 +82,22 @@ def test_triton_kernels_equal_the_dense_formula(triton_kernels, width, lengths):
     assert_close(triton_kernels.sddmm(pattern, a, b), expected, **close)
 
 
+@pytest.mark.parametrize("hub", [3, 599])
+def test_the_fused_gcn_aggregation_equals_the_dense_formula(triton_kernels, monkeypatch, hub):
+    monkeypatch.setattr(sparse, "kernels_for", lambda _: triton_kernels)
+    star = torch.stack([torch.full((hub,), 5), torch.arange(1, hub + 1)])
+    pairs = torch.cat([star, torch.randint(600, (2, 300))], dim=1).to(DEVICE)
+    adj = nn.Adjacency.from_edges(pairs, 600)
+    adj = adj.with_weights(torch.rand_like(adj.weights))
+    looped = adj.to_dense() + torch.eye(600, device=DEVICE)
+    scale = looped.sum(1).rsqrt()
+    h, pull = torch.randn(2, 600, 3, device=DEVICE).unbind()
+    ours = adj.aggregate(h.requires_grad_(), "gcn")
+    expected = scale[:, None] * looped * scale @ h
+    assert_close(ours, expected)
+    assert_close(*(torch.autograd.grad(out, h, pull) for out in (ours, expected)))
+
+
 def test_second_derivatives_through_the_triton_kernels(triton_kernels, monkeypatch):
     matrix = random_matrix(6, 5, 0.5)
     pattern, x = matrix.pattern.copy_to(DEVICE), torch.randn(5, 3, device=DEVICE).double()
@@ -106,10 +122,11 @@ from triton.compiler import ASTSource
 from gtbench.graph import triton_kernels as kernels
 
 TYPES = {"rows": "*i32", "columns": "*i32", "offsets": "*i32", "width": "i32", "num_entries": "i32"}
+TYPES["num_rows"] = "i32"
 for kernel in (kernels.chunk_kernel, kernels.row_kernel, kernels.sddmm_kernel):
     # Triton turns an argument that equals 1 into a constant.
     for sizes in ({"WIDTH": 64, "CHUNKED": True}, {"WIDTH": 1, "width": 1, "CHUNKED": False}):
-        sizes |= {"CHUNK": 256, "STEP": 32}
+        sizes |= {"CHUNK": 256, "STEP": 16, "ROWS": 2, "SCALED": True}
         fixed = {name: size for name, size in sizes.items() if name in kernel.arg_names}
         types = {n: "constexpr" if n in fixed else TYPES.get(n, "*fp32") for n in kernel.arg_names}
         compiled = triton.compile(ASTSource(kernel, types, fixed), target=GPUTarget("cuda", 90, 32))

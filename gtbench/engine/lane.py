@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 import torch
-from torch import Tensor
 
 from gtbench.engine.checkpoint import Checkpoint
 from gtbench.engine.cross_fitting import CrossFitted
 from gtbench.engine.job import Job
+from gtbench.engine.judge import Judge
 from gtbench.engine.prediction import build, on_nodes
 from gtbench.engine.replay import capture
 from gtbench.engine.trace import Obstacle, find_obstacle
 from gtbench.errors import RunError
 from gtbench.graph.graph import Graph
-from gtbench.plugin.method import Method, logits_of
+from gtbench.plugin.method import Method
 from gtbench.plugin.randomness import RandomState
+
+_EAGER_TURN, _REPLAYED_TURN = 10, 100
 
 
 class Lane:
@@ -33,15 +34,16 @@ class Lane:
         self._hurdles = job.trial.hurdles if job.trial else {}
         self._random = RandomState(job.seed, graph.device)
         self._stream = torch.cuda.Stream(graph.device) if graph.device.type == "cuda" else None
+        if self._stream is not None:  # the graph was made on the caller's stream
+            self._stream.wait_stream(torch.cuda.current_stream())
         self._replay: Callable[[], None] | None = None
         with self._active():
             self.method = build(job, graph)
             self.method.fit()
             trainable = any(parameter.requires_grad for parameter in self.method.parameters())
             self.epochs = job.epochs if trainable else 0
-            self.checkpoint = Checkpoint(self.method, self.epochs)
-            flipped = graph.counterfactuals() if job.rule.needs_flipped else []
-            self._flipped = [self.method.prepared(other) for other in flipped]
+            judge = Judge(self.method, job.rule, graph)
+            self.checkpoint = Checkpoint(self.method, judge, self.epochs)
 
     @contextmanager
     def _active(self) -> Iterator[None]:
@@ -62,20 +64,47 @@ class Lane:
                     self.method.between(self.done)
                 (self._replay or self._epoch)()
                 self.done += 1
-                if self.done in self._hurdles:
-                    return  # it is read in the next turn, when other lanes have their work
+                self.checkpoint.count()
+                if self.done in self._hurdles or self.done == self.epochs:
+                    self.checkpoint.judge()
+                    return  # a hurdle is read in the next turn, when other lanes have their work
+
+    def take_turn(self) -> None:
+        if self._replay is None:
+            self.advance(_EAGER_TURN)
+            self.raise_if_diverged()
+            return
+        # `between` may wait for the lane's queue, which is empty at the start of a turn.
+        every = self.method.between_every
+        until_between = every - self.done % every if every > 1 else _REPLAYED_TURN
+        self.advance(min(until_between, _REPLAYED_TURN))
+
+    @property
+    def is_busy(self) -> bool:
+        """The GPU is still working on its last turn."""
+        return self._stream is not None and not self._stream.query()
+
+    def wait(self) -> None:
+        if self._stream is not None:
+            self._stream.synchronize()
 
     def find_obstacle(self) -> Obstacle | None:
         """What keeps this run's epochs from being replayed. The lane is of no use afterwards."""
         self.advance(1)
+        every = self.method.between_every
+        last = max(1, (self.epochs - 1) // every) * every
+
+        def between() -> None:
+            self.checkpoint.drop_pending()
+            self.method.between(last)
+
         with self._active():
-            self.checkpoint, self._hurdles = Checkpoint(self.method, 2), {}
-            every = self.method.between_every
-            last = max(1, (self.epochs - 1) // every) * every
-            return find_obstacle(self._epoch, lambda: self.method.between(last), self.graph.device)
+            self.checkpoint.drop_pending()
+            return find_obstacle(self._epoch, between, self.graph.device)
 
     def start_replaying(self) -> None:
         self.advance(1)  # fills caches and compiles kernels, neither of which can be captured
+        self.wait()  # other lanes will read those caches on their own streams
         if self.done < self.epochs:
             with self._active():
                 self._replay = capture(self._epoch)
@@ -105,9 +134,9 @@ class Lane:
         loss = self.method.step()
         self._set_training(False)
         with torch.no_grad():
-            score, collapsed = self._judge()
-            loss = torch.zeros_like(score) if loss is None else torch.as_tensor(loss).to(score)
-            self.checkpoint.offer(loss.reshape(()), score, collapsed)
+            device = self.graph.device
+            loss = torch.zeros((), device=device) if loss is None else torch.as_tensor(loss)
+            self.checkpoint.offer(loss.to(device, torch.float32).reshape(()))
 
     def _set_training(self, training: bool) -> None:
         """`Module.train`, which on a small graph would take a tenth of the epoch."""
@@ -118,14 +147,3 @@ class Lane:
                 pending += module.children()
             else:
                 module.train(training)
-
-    def _judge(self) -> tuple[Tensor, Tensor]:
-        method, nodes = self.method, self.graph.val_nodes
-        if self.job.rule.native and (own := method.native_score()) is not None:
-            return own.double(), own.new_zeros((), dtype=torch.float64)
-        predictions = method.validation()
-        if flipped := [logits_of(method, other).index_select(0, nodes) for other in self._flipped]:
-            predictions = replace(predictions, flipped_logits=torch.stack(flipped))
-        # Adding 0 times the logits turns the score to NaN if any of them is not finite.
-        score = self.job.rule.score(predictions).add(predictions.logits.sum(), alpha=0)
-        return score, predictions.collapsed.double()

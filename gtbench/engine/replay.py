@@ -17,7 +17,6 @@ def capture(step: Callable[[], None]) -> Callable[[], None]:
     """
     # `torch.cuda.graph` would also empty the allocator's cache, once for every lane.
     graph = torch.cuda.CUDAGraph()
-    torch.cuda.synchronize()
     collecting = gc.isenabled()
     gc.disable()  # freeing an earlier lane's graph in the middle would spoil the capture
     try:

@@ -6,27 +6,25 @@ import logging
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from functools import partial
-from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
 from gtbench.engine.attacking import draw
-from gtbench.engine.cross_fitting import CrossFitted
-from gtbench.engine.job import AttackJob, Failure, Job, OnEpochs, Outcome, Task, Training
+from gtbench.engine.batch import Batch
+from gtbench.engine.job import AttackJob, Failure, Job, OnEpochs, Outcome, Task
 from gtbench.engine.lane import Lane
-from gtbench.engine.machine import hardware_of, peak_memory
-from gtbench.engine.prediction import Predictor
-from gtbench.errors import RunError, Skip
+from gtbench.errors import Skip
 from gtbench.graph.graph import Graph
 from gtbench.plugin.randomness import deterministic_kernels, fixed_arithmetic
 
 MAX_LANES = 32  # torch has this many streams on a device
-_EPOCHS_PER_TURN = 10
 
 _log = logging.getLogger("gtbench")
+# A study sends many batches, and tracing takes longer than a small run.
+_replayable: WeakKeyDictionary[Graph, dict[str, bool]] = WeakKeyDictionary()
 
 
 def replays_on(device: torch.device) -> bool:
@@ -37,7 +35,7 @@ def run_jobs(
     graph: Graph, tasks: Sequence[Task], device: torch.device, on_epochs: OnEpochs
 ) -> Iterator[tuple[Task, Outcome]]:
     """The outcomes of jobs on one graph. A failing job stops no other."""
-    replayable: dict[str, bool] = {}
+    replayable = _replayable.setdefault(graph, {})
     jobs: dict[bool, list[Job]] = {True: [], False: []}
     for task in tasks:
         if isinstance(task, AttackJob):
@@ -111,12 +109,10 @@ def _can_replay(graph: Graph, job: Job, device: torch.device) -> bool:
         return False
     try:
         with _working_on(device, replay=True):
-            graph = graph.copy_to(device)
-            _wait_for(device)
             # A spare lane, because torch picks other kernels for some operations while traced.
-            spare = Lane(job, graph)
+            spare = Lane(job, graph.copy_to(device))
             obstacle: object = spare.find_obstacle() if spare.epochs else None
-            _wait_for(device)
+            spare.wait()
     except Skip:
         return False
     except (Exception, SystemExit) as error:
@@ -126,112 +122,11 @@ def _can_replay(graph: Graph, job: Job, device: torch.device) -> bool:
     return not obstacle
 
 
-def _wait_for(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.synchronize()
-
-
 def _run_batch(
     graph: Graph, jobs: list[Job], device: torch.device, replay: bool, on_epochs: OnEpochs
 ) -> dict[Job, Outcome]:
     try:
         with _working_on(device, replay):
-            return _Batch(graph.copy_to(device), replay, on_epochs).run(jobs)
+            return Batch(graph.copy_to(device), replay, on_epochs).run(jobs)
     except Exception as error:
         return dict.fromkeys(jobs, Outcome(Failure.of(error)))
-
-
-class _Batch:
-    def __init__(self, graph: Graph, replay: bool, on_epochs: OnEpochs) -> None:
-        self._graph = graph
-        self._replay = replay
-        self._on_epochs = on_epochs
-        self._lanes: dict[Job, Lane] = {}
-        self._outcomes: dict[Job, Outcome] = {}
-
-    def run(self, jobs: list[Job]) -> dict[Job, Outcome]:
-        shared = self._graph.tensors()
-        versions = {name: tensor._version for name, tensor in shared.items()}
-        started = time.perf_counter()
-        for job in jobs:
-            self._attempt(job, self._start if job.weights is None else self._evade_from_weights)
-        lanes = len(self._lanes)
-        while turns := [job for job, lane in self._lanes.items() if lane.done < lane.epochs]:
-            for job in turns:
-                self._attempt(job, self._take_turn)
-        _wait_for(self._graph.device)
-        seconds = (time.perf_counter() - started) / max(lanes, 1)
-        for job in list(self._lanes):
-            self._attempt(job, partial(self._finish, seconds=seconds, lanes=lanes))
-        if changed := [name for name in shared if shared[name]._version != versions[name]]:
-            raise RunError(f"it changed the graph's {changed[0]} in place; change a clone instead")
-        return self._outcomes
-
-    def _attempt(self, job: Job, action: Callable[[Job], None]) -> None:
-        try:
-            if job.trial is None or time.time() < job.trial.deadline:
-                return action(job)
-            failure = Failure("the study's time ran out", timed_out=True)
-        except (Exception, SystemExit) as error:
-            failure = Failure.of(error)
-        self._outcomes[job] = Outcome(failure)
-        _wait_for(self._graph.device)
-        self._lanes.pop(job, None)
-        return None
-
-    def _training_graph(self, job: Job) -> Graph:
-        graph = self._graph if job.poisoning is None else job.poisoning.apply(self._graph)
-        _wait_for(self._graph.device)  # a lane reads it, and earlier caches, on its own stream
-        return graph
-
-    def _start(self, job: Job) -> None:
-        lane = self._lanes[job] = Lane(job, self._training_graph(job))
-        if self._replay:
-            lane.start_replaying()
-        else:
-            lane.advance(1)
-        self._on_epochs(job, lane.done, 0)
-
-    def _take_turn(self, job: Job) -> None:
-        lane = self._lanes[job]
-        started, done = time.perf_counter(), lane.done
-        lane.advance(_EPOCHS_PER_TURN)
-        if not self._replay:  # reading a value would stall every other lane
-            lane.raise_if_diverged()
-        self._on_epochs(job, lane.done - done, time.perf_counter() - started)
-
-    def _finish(self, job: Job, seconds: float, lanes: int) -> None:
-        lane = self._lanes.pop(job)
-        lane.raise_if_diverged()
-        curves = lane.checkpoint.curves()
-        facts: dict[str, Any] = {"seconds": seconds, "hardware": hardware_of(lane.graph.device)}
-        if lane.pruned:
-            self._outcomes[job] = Outcome(Training({}, None, curves, facts))
-            return
-        facts |= lane.finish() | {"peak_memory": peak_memory(lane.graph.device, lanes)}
-        predictor: Predictor | CrossFitted
-        if job.trial and lane.cross_fitted:
-            predictor, weights = lane.cross_fitted, None
-        elif job.trial and not job.evasions:
-            predictor, weights = Predictor(job, lane.graph, None, lane.method), None
-        else:
-            predictor = Predictor.after_training(job, lane.graph, lane.method)
-            weights = None if job.trial else predictor.weights
-        training = Training(predictor.outputs(), weights, curves, facts)
-        self._outcomes[job] = _evade(job, predictor, Outcome(training))
-
-    def _evade_from_weights(self, job: Job) -> None:
-        predictor = Predictor(job, self._training_graph(job), job.weights)
-        self._outcomes[job] = _evade(job, predictor, Outcome(None))
-
-
-def _evade(job: Job, predictor: Predictor | CrossFitted, outcome: Outcome) -> Outcome:
-    for key, evasion in job.evasions.items():
-        try:
-            if isinstance(evasion, AttackJob):
-                outcome.drawn[key] = predictor.attack(evasion)
-                evasion = outcome.drawn[key].perturbation
-            outcome.evasions[key] = predictor.outputs(evasion)
-        except Exception as error:
-            outcome.evasions[key] = Failure.of(error)
-    return outcome

@@ -32,6 +32,7 @@ class ProcessPool(Executor):
         """`devices` has an entry for each worker."""
         self._vacant = list(devices)
         self._size = self._limit = len(devices)
+        self._devices = len(set(devices))
         self._idle: list[Worker] = []
         self._flights: dict[object, _Flight] = {}
         self._pending: dict[Group, deque[Task]] = {}
@@ -60,7 +61,7 @@ class ProcessPool(Executor):
             group = max(self._pending, key=lambda group: self._seconds.get(group.label, math.inf))
             worker = self._idle.pop() if self._idle else Worker(self._vacant.pop())
             queue = self._pending[group]
-            count = min(len(queue), jobs_at_once(group, worker.device, self._size))
+            count = min(len(queue), jobs_at_once(group, worker.device, self._devices))
             jobs = [queue.popleft() for _ in range(count)]
             if not queue:
                 del self._pending[group]

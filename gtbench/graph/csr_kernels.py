@@ -17,7 +17,11 @@ def _csr(pattern: Pattern, values: Tensor) -> Tensor:
     )
 
 
-def spmm(pattern: Pattern, values: Tensor, x: Tensor) -> Tensor:
+def spmm(pattern: Pattern, values: Tensor, x: Tensor, scale: Tensor | None = None) -> Tensor:
+    """A x or, with a column `scale` for a diagonal S, S (A + I) S x."""
+    if scale is not None:
+        x = scale * x
+        return spmm(pattern, values, x).add_(x).mul_(scale)
     if x.is_cpu and x.shape[1] >= 32:
         # The same sum, through a kernel that is twice as fast on wide rows.
         return F.embedding_bag(

@@ -51,11 +51,13 @@ class _Entries:
         pattern, order = self.pattern.transposed
         return _Entries(pattern, self.values.index_select(0, order))
 
-    def times(self, x: Tensor, transposed: bool) -> Tensor:
+    def times(self, x: Tensor, transposed: bool, scale: Tensor | None = None) -> Tensor:
         side = self._transpose if transposed and not self.symmetric else self
         if side.pattern.num_entries == 0 or x.shape[1] == 0:
-            return x.new_zeros(side.pattern.shape[0], x.shape[1])
-        return kernels_for(x.device.type).spmm(side.pattern, side.values, x.detach().contiguous())
+            empty = x.new_zeros(side.pattern.shape[0], x.shape[1])
+            return empty if scale is None else scale * x.detach() * scale
+        kernels = kernels_for(x.device.type)
+        return kernels.spmm(side.pattern, side.values, x.detach().contiguous(), scale)
 
 
 def _wanted(ctx: Any, position: int, tensor: Tensor) -> bool:
@@ -79,6 +81,17 @@ class _Spmm(torch.autograd.Function):
         if _wanted(ctx, 1, x):
             to_x = _Spmm.apply(values, grad, ctx.entries, not ctx.transposed)
         return to_values, to_x, None, None
+
+
+class _ScaledSpmm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, entries: _Entries, transposed: bool, scale: Tensor) -> Tensor:
+        ctx.adjoint = entries, not transposed, scale
+        return entries.times(x, transposed, scale)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return _ScaledSpmm.apply(grad, *ctx.adjoint), None, None, None
 
 
 class _Sddmm(torch.autograd.Function):
@@ -176,3 +189,9 @@ class SparseMatrix:
         if torch.is_grad_enabled():
             return _Spmm.apply(self.weights, x, self._entries, False)
         return self._entries.times(x, False)
+
+    def _scaled_with_loops(self, x: Tensor, scale: Tensor) -> Tensor:
+        """S (A + I) S x in one pass, for a diagonal S given as a column. Only x gets a gradient."""
+        if torch.is_grad_enabled():
+            return _ScaledSpmm.apply(x, self._entries, False, scale)
+        return self._entries.times(x, False, scale)

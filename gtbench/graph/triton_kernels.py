@@ -13,64 +13,90 @@ from gtbench.graph.pattern import Pattern
 # Entries are cut into aligned chunks of this size. A chunk that lies inside one row is summed by
 # a program of its own, so that a hub with thousands of neighbours does not hold up the others.
 CHUNK = 256
-ENTRIES_PER_STEP = 32
+STEP = 16  # entries of a row that are read at once
+TILE = 2048  # values that a program reads at once, which decides how many rows it takes
+MOST_ROWS = 16
+WARPS = 4
 
 
 @triton.jit
 def _sum_entries(
-    columns: tl.tensor, values: tl.tensor, x: tl.tensor, start: tl.tensor, stop: tl.tensor,
-    feature: tl.tensor, width: tl.tensor, STEP: tl.constexpr, WIDTH: tl.constexpr,
+    columns: tl.tensor, values: tl.tensor, x: tl.tensor, scale: tl.tensor, start: tl.tensor,
+    stop: tl.tensor, feature: tl.tensor, width: tl.tensor, SCALED: tl.constexpr,
+    ROWS: tl.constexpr, STEP: tl.constexpr, WIDTH: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    total = tl.zeros((STEP, WIDTH), x.dtype.element_ty)
-    while start < stop:
-        entry = start + tl.arange(0, STEP)
-        live = entry < stop
+    """For each of some ranges of entries, the weighted sum of the rows of x that they name."""
+    total = tl.zeros((ROWS, STEP, WIDTH), x.dtype.element_ty)
+    entry = start[:, None] + tl.arange(0, STEP)[None, :]
+    left = tl.max(stop - start)
+    while left > 0:
+        live = entry < stop[:, None]
         column = tl.load(columns + entry, live, 0).to(tl.int64)
-        mask = live[:, None] & (feature < width)[None, :]
-        gathered = tl.load(x + column[:, None] * width + feature[None, :], mask, 0.0)
-        total += tl.load(values + entry, live, 0.0)[:, None] * gathered
-        start += STEP
-    return tl.sum(total, 0)
+        weight = tl.load(values + entry, live, 0.0)
+        if SCALED:
+            weight *= tl.load(scale + column, live, 0.0)
+        mask = live[:, :, None] & (feature < width)[None, None, :]
+        gathered = tl.load(x + column[:, :, None] * width + feature[None, None, :], mask, 0.0)
+        total += weight[:, :, None] * gathered
+        entry += STEP
+        left -= STEP
+    return tl.sum(total, 1)
 
 
 @triton.jit
 def chunk_kernel(
-    rows: tl.tensor, columns: tl.tensor, values: tl.tensor, x: tl.tensor, partial: tl.tensor,
-    width: tl.tensor, CHUNK: tl.constexpr, STEP: tl.constexpr, WIDTH: tl.constexpr,
+    rows: tl.tensor, columns: tl.tensor, values: tl.tensor, x: tl.tensor, scale: tl.tensor,
+    partial: tl.tensor, width: tl.tensor, SCALED: tl.constexpr, CHUNK: tl.constexpr,
+    STEP: tl.constexpr, WIDTH: tl.constexpr,
 ) -> None:  # fmt: skip
     chunk = tl.program_id(0)
     feature = tl.program_id(1) * WIDTH + tl.arange(0, WIDTH)
-    start = chunk * CHUNK
-    if tl.load(rows + start) == tl.load(rows + start + CHUNK - 1):
-        total = _sum_entries(columns, values, x, start, start + CHUNK, feature, width, STEP, WIDTH)
-        tl.store(partial + chunk.to(tl.int64) * width + feature, total, feature < width)
+    first = chunk * CHUNK
+    if tl.load(rows + first) == tl.load(rows + first + CHUNK - 1):
+        start = first + tl.arange(0, 1)
+        total = _sum_entries(
+            columns, values, x, scale, start, start + CHUNK, feature, width, SCALED, 1, STEP, WIDTH
+        )
+        tl.store(partial + chunk.to(tl.int64) * width + feature, tl.sum(total, 0), feature < width)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["num_rows"])
 def row_kernel(
-    offsets: tl.tensor, columns: tl.tensor, values: tl.tensor, x: tl.tensor, partial: tl.tensor,
-    out: tl.tensor, width: tl.tensor, CHUNKED: tl.constexpr, CHUNK: tl.constexpr,
+    offsets: tl.tensor, columns: tl.tensor, values: tl.tensor, x: tl.tensor, scale: tl.tensor,
+    partial: tl.tensor, out: tl.tensor, num_rows: tl.tensor, width: tl.tensor,
+    SCALED: tl.constexpr, CHUNKED: tl.constexpr, CHUNK: tl.constexpr, ROWS: tl.constexpr,
     STEP: tl.constexpr, WIDTH: tl.constexpr,
 ) -> None:  # fmt: skip
-    row = tl.program_id(0)
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     feature = tl.program_id(1) * WIDTH + tl.arange(0, WIDTH)
-    start = tl.load(offsets + row)
-    stop = tl.load(offsets + row + 1)
+    mask = (row < num_rows)[:, None] & (feature < width)[None, :]
+    start = tl.load(offsets + row, row < num_rows, 0)
+    stop = tl.load(offsets + row + 1, row < num_rows, 0)
+    head_stop = stop
     if CHUNKED:
-        head_stop = tl.minimum((start + CHUNK - 1) // CHUNK * CHUNK, stop)
-        tail_start = tl.maximum(stop // CHUNK * CHUNK, head_stop)
-        total = _sum_entries(columns, values, x, start, head_stop, feature, width, STEP, WIDTH)
-        chunk = (head_stop // CHUNK).to(tl.int64)
-        while chunk < tail_start // CHUNK:
-            total += tl.load(partial + chunk * width + feature, feature < width, 0.0)
-            chunk += 1
-        total += _sum_entries(columns, values, x, tail_start, stop, feature, width, STEP, WIDTH)
-    else:
-        total = _sum_entries(columns, values, x, start, stop, feature, width, STEP, WIDTH)
-    tl.store(out + row.to(tl.int64) * width + feature, total, feature < width)
+        chunk, last = (start + CHUNK - 1) // CHUNK, stop // CHUNK
+        head_stop = tl.where(chunk < last, chunk * CHUNK, stop)
+    total = _sum_entries(
+        columns, values, x, scale, start, head_stop, feature, width, SCALED, ROWS, STEP, WIDTH
+    )
+    if CHUNKED:  # noqa: SIM102, since the first test is made when compiling
+        if tl.max(last - chunk) > 0:
+            tail = tl.where(chunk < last, last * CHUNK, stop)
+            total += _sum_entries(
+                columns, values, x, scale, tail, stop, feature, width, SCALED, ROWS, STEP, WIDTH
+            )
+            while tl.max(last - chunk) > 0:
+                sums = partial + chunk.to(tl.int64)[:, None] * width + feature[None, :]
+                total += tl.load(sums, mask & (chunk < last)[:, None], 0.0)
+                chunk += 1
+    place = row.to(tl.int64)[:, None] * width + feature[None, :]
+    if SCALED:
+        own = tl.load(scale + row, row < num_rows, 0.0)[:, None]
+        total = own * (total + own * tl.load(x + place, mask, 0.0))
+    tl.store(out + place, total, mask)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["num_entries"])
 def sddmm_kernel(
     rows: tl.tensor, columns: tl.tensor, a: tl.tensor, b: tl.tensor, out: tl.tensor,
     num_entries: tl.tensor, width: tl.tensor, STEP: tl.constexpr, WIDTH: tl.constexpr,
@@ -90,25 +116,26 @@ def sddmm_kernel(
 
 
 def _block_width(width: int) -> int:
-    return min(64, triton.next_power_of_2(width))
+    return min(64, 1 << (width - 1).bit_length())
 
 
-def spmm(pattern: Pattern, values: Tensor, x: Tensor) -> Tensor:
-    width = x.shape[1]
+def spmm(pattern: Pattern, values: Tensor, x: Tensor, scale: Tensor | None = None) -> Tensor:
+    """A x or, with a column `scale` for a diagonal S, S (A + I) S x."""
+    num_rows, width = pattern.shape[0], x.shape[1]
     block = _block_width(width)
-    blocks = triton.cdiv(width, block)
-    sizes = {"CHUNK": CHUNK, "STEP": ENTRIES_PER_STEP, "WIDTH": block, "num_warps": 1 + block // 64}
-    out = partial = x.new_empty(pattern.shape[0], width)
+    blocks, rows = triton.cdiv(width, block), max(1, min(MOST_ROWS, TILE // (STEP * block)))
+    inputs = pattern.columns, values, x, values if scale is None else scale
+    fixed = {"SCALED": scale is not None, "CHUNK": CHUNK, "WIDTH": block, "num_warps": WARPS}
+    out = partial = x.new_empty(num_rows, width)
     chunked = pattern.longest_row > 2 * CHUNK
     if chunked:
-        chunks = pattern.num_entries // CHUNK
+        chunks, step = pattern.num_entries // CHUNK, min(CHUNK, TILE // block)
         partial = x.new_empty(chunks, width)
-        chunk_kernel[chunks, blocks](
-            pattern.rows, pattern.columns, values, x, partial, width, **sizes
-        )
-    row_kernel[pattern.shape[0], blocks](
-        pattern.offsets, pattern.columns, values, x, partial, out, width, CHUNKED=chunked, **sizes
-    )
+        chunk_kernel[chunks, blocks](pattern.rows, *inputs, partial, width, STEP=step, **fixed)
+    row_kernel[triton.cdiv(num_rows, rows), blocks](
+        pattern.offsets, *inputs, partial, out, num_rows, width,
+        CHUNKED=chunked, ROWS=rows, STEP=STEP, **fixed,
+    )  # fmt: skip
     return out
 
 

@@ -11,6 +11,14 @@ from torch import Tensor
 _COLLAPSE_RATIO = 5
 
 
+def is_collapsed(counts: Tensor) -> Tensor:
+    """For counts of shape (..., groups + 1, labels, predictions)."""
+    confusion = counts.sum(-3)
+    predicted, labelled = confusion.sum(-2), confusion.sum(-1)
+    total = labelled.sum(-1)
+    return _COLLAPSE_RATIO * (total - predicted.amax(-1)) < total - labelled.amax(-1)
+
+
 @dataclass(frozen=True, eq=False)
 class Predictions:
     """A method's output on the nodes that are scored, with the truth about them."""
@@ -64,10 +72,7 @@ class Predictions:
     @property
     def collapsed(self) -> Tensor:
         """Whether the predictions are nearly constant, measured against how the labels vary."""
-        confusion, total = self.counts.sum(0), len(self.y)
-        outside_prediction = total - confusion.sum(0).max()
-        outside_label = total - confusion.sum(1).max()
-        return _COLLAPSE_RATIO * outside_prediction < outside_label
+        return is_collapsed(self.counts)
 
     def on(self, nodes: Tensor) -> Predictions:
         """These predictions on some of their nodes."""

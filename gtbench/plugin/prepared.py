@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from gtbench.files import digest_of_named
 from gtbench.graph.graph import Graph
@@ -38,10 +39,13 @@ class _Entry:
 
 
 _entries: deque[_Entry] = deque(maxlen=_KEPT)
+_contents: WeakKeyDictionary[Graph, str] = WeakKeyDictionary()
 
 
 def cached_preparation(method: Any, graph: Graph, prepare: Callable[[Any, Graph], Graph]) -> Graph:
-    key = (type(method), graph.device, digest_of_named(graph.tensors()))
+    if graph not in _contents:
+        _contents[graph] = digest_of_named(graph.tensors())
+    key = (type(method), graph.device, _contents[graph])
     for entry in _entries:
         if entry.key == key and all(getattr(method.params, n) == v for n, v in entry.read.items()):
             _entries.remove(entry)

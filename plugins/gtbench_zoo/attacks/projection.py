@@ -14,22 +14,27 @@ _SAMPLES = 19
 def excess(values: Tensor, budget: int, at_least: float = 0.0) -> float:
     """The least shift such that the values, lowered by it and clipped to [0, 1], fit the budget."""
     shift = low = at_least
-    values, high = values[values > low], math.inf
-    for _ in range(_MOST_STEPS):
-        lowered = values - shift
-        surplus = float(lowered.clamp(0, 1).sum()) - budget
+    values, high = _above(values, low), math.inf
+    for _ in range(_MOST_STEPS if values.numel() else 0):
+        clipped = (values - shift).clamp_(0, 1)
+        total, slope = torch.stack([clipped.sum(), clipped.frac_().count_nonzero()]).tolist()
+        surplus = total - budget
         if abs(surplus) < _TOLERANCE or (surplus < 0 and shift == at_least):
             break
         if surplus > 0:
-            low, values = shift, values[lowered > 0]
+            low, values = shift, _above(values, shift)
         else:
             high = shift
         # Newton's step, or bisection where values that stay at 1 would send it astray.
-        slope = int(((lowered > 0) & (lowered < 1)).sum())
         high = high if high < math.inf else float(values.max())
         newton = shift + surplus / slope if slope else high
         shift = newton if low < newton < high else (low + high) / 2
     return shift
+
+
+def _above(values: Tensor, least: float) -> Tensor:
+    """The others add nothing. A GPU reads past them in less time than it takes to drop them."""
+    return values[values > least] if values.is_cpu else values
 
 
 def project(values: Tensor, budget: int) -> Tensor:

@@ -1,0 +1,123 @@
+"""Runs side by side on one device, from their first epoch to their predictions."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from gtbench.engine.cross_fitting import CrossFitted
+from gtbench.engine.job import AttackJob, Failure, Job, OnEpochs, Outcome, Training
+from gtbench.engine.lane import Lane
+from gtbench.engine.machine import hardware_of, peak_memory
+from gtbench.engine.prediction import Predictor
+from gtbench.errors import RunError
+from gtbench.graph.graph import Graph
+
+_POLL_SECONDS = 1e-4
+
+
+class Batch:
+    """Python starts a lane while the GPU works through the turns of the earlier ones."""
+
+    def __init__(self, graph: Graph, replay: bool, on_epochs: OnEpochs) -> None:
+        self._graph = graph
+        self._replay = replay
+        self._on_epochs = on_epochs
+        self._lanes: dict[Job, Lane] = {}
+        self._outcomes: dict[Job, Outcome] = {}
+
+    def run(self, jobs: list[Job]) -> dict[Job, Outcome]:
+        shared = self._graph.tensors()
+        versions = {name: tensor._version for name, tensor in shared.items()}
+        started = time.perf_counter()
+        for job in jobs:
+            self._attempt(job, self._start if job.weights is None else self._evade_from_weights)
+            if self._replay:
+                self._give_turns()
+        while any(lane.done < lane.epochs for lane in self._lanes.values()):
+            if not self._give_turns():
+                time.sleep(_POLL_SECONDS)
+        for lane in self._lanes.values():
+            lane.wait()
+        lanes = len(self._lanes)
+        seconds = (time.perf_counter() - started) / max(lanes, 1)
+        for job in list(self._lanes):
+            self._attempt(job, partial(self._finish, seconds=seconds, lanes=lanes))
+        if changed := [name for name in shared if shared[name]._version != versions[name]]:
+            raise RunError(f"it changed the graph's {changed[0]} in place; change a clone instead")
+        return self._outcomes
+
+    def _give_turns(self) -> bool:
+        """To the lanes that wait for one, if any."""
+        lanes = self._lanes.items()
+        waiting = [job for job, lane in lanes if lane.done < lane.epochs and not lane.is_busy]
+        for job in waiting:
+            self._attempt(job, self._take_turn)
+        return bool(waiting)
+
+    def _attempt(self, job: Job, action: Callable[[Job], None]) -> None:
+        try:
+            if job.trial is None or time.time() < job.trial.deadline:
+                return action(job)
+            failure = Failure("the study's time ran out", timed_out=True)
+        except (Exception, SystemExit) as error:
+            failure = Failure.of(error)
+        self._outcomes[job] = Outcome(failure)
+        if lane := self._lanes.pop(job, None):
+            lane.wait()  # its memory is about to be freed
+        return None
+
+    def _training_graph(self, job: Job) -> Graph:
+        return self._graph if job.poisoning is None else job.poisoning.apply(self._graph)
+
+    def _start(self, job: Job) -> None:
+        lane = self._lanes[job] = Lane(job, self._training_graph(job))
+        if self._replay:
+            lane.start_replaying()
+        else:
+            lane.advance(1)
+        self._on_epochs(job, lane.done, 0)
+
+    def _take_turn(self, job: Job) -> None:
+        lane = self._lanes[job]
+        started, done = time.perf_counter(), lane.done
+        lane.take_turn()
+        self._on_epochs(job, lane.done - done, time.perf_counter() - started)
+
+    def _finish(self, job: Job, seconds: float, lanes: int) -> None:
+        lane = self._lanes.pop(job)
+        lane.raise_if_diverged()
+        curves = lane.checkpoint.curves()
+        facts: dict[str, Any] = {"seconds": seconds, "hardware": hardware_of(lane.graph.device)}
+        if lane.pruned:
+            self._outcomes[job] = Outcome(Training({}, None, curves, facts))
+            return
+        facts |= lane.finish() | {"peak_memory": peak_memory(lane.graph.device, lanes)}
+        predictor: Predictor | CrossFitted
+        if job.trial and lane.cross_fitted:
+            predictor, weights = lane.cross_fitted, None
+        elif job.trial and not job.evasions:
+            predictor, weights = Predictor(job, lane.graph, None, lane.method), None
+        else:
+            predictor = Predictor.after_training(job, lane.graph, lane.method)
+            weights = None if job.trial else predictor.weights
+        training = Training(predictor.outputs(), weights, curves, facts)
+        self._outcomes[job] = _evade(job, predictor, Outcome(training))
+
+    def _evade_from_weights(self, job: Job) -> None:
+        predictor = Predictor(job, self._training_graph(job), job.weights)
+        self._outcomes[job] = _evade(job, predictor, Outcome(None))
+
+
+def _evade(job: Job, predictor: Predictor | CrossFitted, outcome: Outcome) -> Outcome:
+    for key, evasion in job.evasions.items():
+        try:
+            if isinstance(evasion, AttackJob):
+                outcome.drawn[key] = predictor.attack(evasion)
+                evasion = outcome.drawn[key].perturbation
+            outcome.evasions[key] = predictor.outputs(evasion)
+        except Exception as error:
+            outcome.evasions[key] = Failure.of(error)
+    return outcome

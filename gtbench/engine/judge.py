@@ -1,0 +1,54 @@
+"""Applying the selection rule to a run's epochs."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from gtbench.engine.job import Tensors
+from gtbench.engine.selection import Rule
+from gtbench.graph.graph import Graph
+from gtbench.plugin.method import Method, logits_of
+from gtbench.plugin.metric import CountMetric
+from gtbench.plugin.predictions import is_collapsed
+
+
+class Judge:
+    """An epoch only counts its predictions. The metrics of many epochs are then worked out at once.
+
+    One epoch at a time, they would take more operations than a GCN's training step.
+    """
+
+    def __init__(self, method: Method, rule: Rule, graph: Graph) -> None:
+        self._method, self._nodes, self._native = method, graph.val_nodes, rule.native
+        self._counted = [
+            (weight, metric())
+            for weight, metric in rule.terms
+            if issubclass(metric, CountMetric) and metric.compute is CountMetric.compute
+        ]
+        counted = {type(metric) for _, metric in self._counted}
+        self._rest = Rule(tuple(term for term in rule.terms if term[1] not in counted))
+        flipped = graph.counterfactuals() if rule.needs_flipped else []
+        self._flipped = [method.prepared(other) for other in flipped]
+
+    def observe(self) -> Tensors:
+        """What `scores` needs to know of the method as it is now."""
+        method = self._method
+        if self._native and (own := method.native_score()) is not None:
+            return {"score": own.double().reshape(())}
+        predictions = method.validation()
+        if self._flipped:
+            flipped = [logits_of(method, g).index_select(0, self._nodes) for g in self._flipped]
+            predictions = replace(predictions, flipped_logits=torch.stack(flipped))
+        seen = {"counts": predictions.counts, "logit_sum": predictions.logits.sum()}
+        return seen | ({"score": self._rest.score(predictions)} if self._rest.terms else {})
+
+    def scores(self, seen: Tensors) -> tuple[Tensor, Tensor]:
+        """For stacked observations, each one's score and whether it is collapsed."""
+        if "counts" not in seen:
+            return seen["score"], torch.zeros_like(seen["score"])
+        score = seen["logit_sum"].double() * 0  # NaN if any logit is not finite
+        for weight, metric in self._counted:
+            value = metric.from_counts(seen["counts"]).reshape(score.shape)
+            score = score.add(value.nan_to_num(), alpha=weight)
+        return score + seen.get("score", 0), is_collapsed(seen["counts"]).double()
