@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 from stages import STAGES, seconds_by_stage
 
-from gtbench.plugin.registry import BUILT_IN, installed
+from gtbench.plugin.registry import installed
 
 PLUGIN = Path(__file__).resolve().with_name("generated.py")
 GRAPHS = {
@@ -97,7 +97,7 @@ class Case:
 
 
 def built_in(kind):
-    return [name for name, entry in installed().entries[kind].items() if entry.package == BUILT_IN]
+    return [name for name in installed().entries[kind] if not name.startswith("deeprobust")]
 
 
 def measure(case):

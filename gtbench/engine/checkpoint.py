@@ -5,6 +5,7 @@ from torch import Tensor
 
 from gtbench.engine.job import Tensors
 from gtbench.engine.judge import Judge
+from gtbench.errors import RunError
 from gtbench.plugin.method import Method
 
 _COLLAPSE_PENALTY = 1e9  # beyond any score, yet small enough to keep their order in float64
@@ -61,6 +62,9 @@ class Checkpoint:
         state = {_STATE + name: tensor for name, tensor in self._method.state_dict().items()}
         row = state | self._judge.observe() | {"loss": loss}
         if self._table is None:
+            for name in (name for name in state if state[name].layout != torch.strided):
+                name = name.removeprefix(_STATE)
+                raise RunError(f"its buffer {name} is sparse; register it with persistent=False")
             fitting = _PENDING_BYTES[self._device.type] // sum(t.nbytes for t in row.values())
             self._room = max(1, min(fitting, len(self._history)))
             self._table = _Table(row, 1 + self._room, self._device)

@@ -16,6 +16,7 @@ from gtbench_zoo.parts import pagerank
 from gtbench_zoo.parts.groups import covariance_weights, groups_of, one_hot
 from gtbench_zoo.parts.links import LinkSampler
 from gtbench_zoo.parts.matching import Matches
+from gtbench_zoo.parts.remembering import remembered
 
 _WALK_STEPS = 30
 _SCORER_WIDTH = 8
@@ -78,13 +79,11 @@ class FDGNN(gtbench.Method):
         params, n = self.params, graph.num_nodes
         size = min(params.size, n - 1)
         if params.ego == "fair":
-            walk = pagerank.as_scipy(graph.adj, balanced_walk(graph))
-            relevance = pagerank.pagerank_blocks(
-                walk, params.restart, _WALK_STEPS, params.tolerance
-            )
+            walk = graph.adj.with_weights(balanced_walk(graph))
+            found = _most_relevant(walk, size, params.restart, params.tolerance)
         else:
-            relevance = _random_within_two_hops(graph.adj, size)
-        members, filled = (part.to(graph.device) for part in pagerank.top_others(relevance, size))
+            found = _random_within_two_hops(graph.adj, size)
+        members, filled = (part.to(graph.device) for part in found)
         ego = nn.from_lists(members, filled.to(graph.x), n)
         ends = torch.stack([2 * ego.pattern.rows, 2 * ego.pattern.columns + 1], dim=1)
         return graph.replace(
@@ -180,11 +179,20 @@ def balanced_walk(graph: Graph) -> Tensor:
     return 1 / (peers * (neighbours > 0).sum(1)[pattern.rows])
 
 
-def _random_within_two_hops(adj: nn.Adjacency, size: int) -> Iterator[Any]:
-    """Random scores on `size` of each node's neighbours, and on `size` of each of theirs."""
+@remembered
+def _most_relevant(
+    walk: nn.Adjacency, size: int, restart: float, tolerance: float | None
+) -> tuple[Tensor, Tensor]:
+    ranks = pagerank.pagerank_blocks(pagerank.as_scipy(walk), restart, _WALK_STEPS, tolerance)
+    return pagerank.top_others(ranks, size)
+
+
+@remembered
+def _random_within_two_hops(adj: nn.Adjacency, size: int) -> tuple[Tensor, Tensor]:
+    """Drawn from `size` of each node's neighbours, and from `size` of each of theirs."""
     nearest, filled = pagerank.top_others(_hashed(pagerank.as_scipy(adj)), size)
     near = pagerank.as_scipy(nn.from_lists(nearest, filled.float(), adj.num_nodes))
-    return _hashed(near, near)
+    return pagerank.top_others(_hashed(near, near), size)
 
 
 def _hashed(links: Any, onward: Any = None) -> Iterator[Any]:

@@ -1,7 +1,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,6 +9,7 @@ from gtbench import Graph, nn, param
 from gtbench_zoo.methods.gear_generator import Counterfactual, generate
 from gtbench_zoo.parts import pagerank
 from gtbench_zoo.parts.groups import groups_of
+from gtbench_zoo.parts.remembering import remembered
 from gtbench_zoo.parts.siamese import FLIPS_THE_FEATURE, SiameseMethod
 
 _RESTART = 0.15
@@ -58,15 +58,8 @@ class GEAR(SiameseMethod):
 
     def prepare(self, graph: Graph) -> Graph:
         """Each node's subgraph: itself first, and then the highest by PageRank over degree."""
-        import scipy.sparse  # slow to import, and a cached run never needs it
-
         n, params = graph.num_nodes, self.params
-        links = pagerank.as_scipy(graph.adj) + scipy.sparse.eye_array(n, dtype=np.float32)
-        by_degree = scipy.sparse.diags_array(1 / links.sum(1))
-        ranks = pagerank.pagerank_blocks(by_degree @ links, _RESTART, _WALK_STEPS, params.tolerance)
-        others, filled = pagerank.top_others(
-            (block @ by_degree for block in ranks), params.size - 1
-        )
+        others, filled = _most_important(graph.adj, params.size - 1, params.tolerance)
         members = torch.cat([torch.arange(n)[:, None], others], dim=1).to(graph.device)
         filled = F.pad(filled, (1, 0), value=True).to(graph.device)
         first, second = torch.triu_indices(params.size, params.size, 1, device=graph.device)
@@ -140,3 +133,15 @@ class GEAR(SiameseMethod):
     def native_score(self) -> Tensor:
         nodes, share = self.graph.val_nodes, 1 - self.params.similarity
         return -self.view_disagreement(nodes) - share * self.classification(nodes)
+
+
+@remembered
+def _most_important(
+    adj: nn.Adjacency, count: int, tolerance: float | None
+) -> tuple[Tensor, Tensor]:
+    import scipy.sparse  # slow to import, and a cached run never needs it
+
+    links = pagerank.with_loops(adj)
+    by_degree = scipy.sparse.diags_array(1 / links.sum(1))
+    ranks = pagerank.pagerank_blocks(by_degree @ links, _RESTART, _WALK_STEPS, tolerance)
+    return pagerank.top_others((block @ by_degree for block in ranks), count)

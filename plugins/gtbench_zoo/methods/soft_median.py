@@ -1,6 +1,5 @@
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -8,6 +7,7 @@ import gtbench
 from gtbench import Graph, nn, param
 from gtbench_zoo.metrics.utility import LogLoss
 from gtbench_zoo.parts import pagerank
+from gtbench_zoo.parts.remembering import remembered
 
 _WALK_STEPS = 50
 _RELAXED_WALK_STEPS = 10
@@ -43,17 +43,8 @@ class SoftMedian(gtbench.Method):
         )
 
     def prepare(self, graph: Graph) -> Graph:
-        import scipy.sparse  # slow to import, and a cached run never needs it
-
         n, params = graph.num_nodes, self.params
-        links = pagerank.as_scipy(graph.adj) + scipy.sparse.eye_array(n, dtype=np.float32)
-        scale = scipy.sparse.diags_array(links.sum(1) ** -0.5)
-        # The symmetric diffusion is a random walk's, scaled on either side.
-        walk = scale @ scale @ links
-        blocks = pagerank.pagerank_blocks(walk, params.restart, _WALK_STEPS, params.tolerance)
-        members, scores = pagerank.top_scores(
-            (block @ scale for block in blocks), min(params.size, n)
-        )
+        members, scores = _diffusion(graph.adj, params.restart, params.size, params.tolerance)
         shares = (scores / scores.sum(1, keepdim=True)).to(graph.x)
         diffusion = nn.from_lists(members.to(graph.device), shares, n)
         return graph.replace(derived={"diffusion": diffusion})
@@ -89,6 +80,19 @@ class SoftMedian(gtbench.Method):
 
     def native_score(self) -> Tensor:
         return -LogLoss().compute(self.validation())
+
+
+@remembered
+def _diffusion(
+    adj: nn.Adjacency, restart: float, size: int, tolerance: float | None
+) -> tuple[Tensor, Tensor]:
+    import scipy.sparse  # slow to import, and a cached run never needs it
+
+    links = pagerank.with_loops(adj)
+    scale = scipy.sparse.diags_array(links.sum(1) ** -0.5)
+    # The symmetric diffusion is a random walk's, scaled on either side.
+    blocks = pagerank.pagerank_blocks(scale @ scale @ links, restart, _WALK_STEPS, tolerance)
+    return pagerank.top_scores((block @ scale for block in blocks), min(size, adj.num_nodes))
 
 
 def soft_median(h: Tensor, diffusion: nn.SparseMatrix, temperature: float) -> Tensor:

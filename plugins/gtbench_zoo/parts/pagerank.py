@@ -19,12 +19,18 @@ def tolerance_param() -> float | None:
     return param(None, "least mass per edge that PageRank follows, if not by size", min=0, max=1)
 
 
-def as_scipy(adj: nn.SparseMatrix, weights: Tensor | None = None) -> Any:
+def as_scipy(adj: nn.SparseMatrix) -> Any:
     import scipy.sparse  # slow to import, and a cached run never needs it
 
-    parts = (adj.weights if weights is None else weights), adj.pattern.columns, adj.pattern.offsets
+    parts = adj.weights, adj.pattern.columns, adj.pattern.offsets
     arrays = tuple(part.detach().cpu().numpy().copy() for part in parts)
     return scipy.sparse.csr_array(arrays, shape=adj.pattern.shape)
+
+
+def with_loops(adj: nn.Adjacency) -> Any:
+    import scipy.sparse
+
+    return as_scipy(adj) + scipy.sparse.eye_array(adj.num_nodes, dtype=np.float32)
 
 
 def identity_blocks(n: int) -> Iterator[Any]:

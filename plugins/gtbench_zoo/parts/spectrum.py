@@ -8,11 +8,13 @@ from torch import Tensor
 
 from gtbench import nn
 from gtbench_zoo.parts.pagerank import as_scipy
+from gtbench_zoo.parts.remembering import remembered
 
 _DENSE_UP_TO = 600
 _TOLERANCE = 1e-6
 
 
+@remembered
 def adjacency_eigenvectors(adj: nn.Adjacency, count: int) -> Tensor:
     """Those whose eigenvalues are largest in magnitude."""
     return _leading(
@@ -20,6 +22,7 @@ def adjacency_eigenvectors(adj: nn.Adjacency, count: int) -> Tensor:
     )
 
 
+@remembered
 def laplacian_eigenvectors(adj: nn.Adjacency, count: int) -> Tensor:
     """Those of the normalised Laplacian's lowest eigenvalues, without each component's zero."""
     import scipy.sparse  # slow to import, and a cached run never needs it
