@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import time
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +21,13 @@ from gtbench.errors import RequestError
 
 UNREADABLE = (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError)
 
+_TEMPORARY = ".gtbench-{}.tmp"
+_ABANDONED_SECONDS = 24 * 3600
+
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("GTBENCH_CACHE") or platformdirs.user_cache_dir("gtbench"))
+    folder = os.environ.get("GTBENCH_CACHE") or platformdirs.user_cache_dir("gtbench")
+    return Path(folder).expanduser()
 
 
 def digest(*parts: Any) -> str:
@@ -53,16 +59,32 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], meta: Mapping[str, 
 
 def write_bytes(path: Path, content: bytes) -> None:
     """All or nothing."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A new file that takes the place of `path` if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    _remove_abandoned(path.parent)
+    temporary = path.with_name(_TEMPORARY.format(uuid.uuid4().hex))
     try:
-        with temporary.open("wb") as file:
-            file.write(content)
-            file.flush()
+        with temporary.open("xb") as file:
+            yield temporary
             os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@cache
+def _remove_abandoned(folder: Path) -> None:
+    """Temporary files that a kill left. A recent one may be another command's, and in use."""
+    for path in folder.glob(_TEMPORARY.format("*")):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                path.unlink()
 
 
 @contextmanager
@@ -76,12 +98,19 @@ def explaining_write_errors(path: Path) -> Iterator[None]:
 
 
 def read_meta(path: Path) -> dict[str, Any]:
-    with safetensors.safe_open(path, "pt") as file:
+    with _open(path) as file:
         return json.loads(file.metadata()["gtbench"])
 
 
 def read_tensors(path: Path, prefix: str = "") -> dict[str, Tensor]:
     """The tensors whose names start with `prefix`, without it."""
-    with safetensors.safe_open(path, "pt") as file:
+    with _open(path) as file:
         names = [name for name in file.offset_keys() if name.startswith(prefix)]
         return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
+
+
+def _open(path: Path) -> safetensors.safe_open:
+    path.open("rb").close()  # safetensors calls every file that it cannot open absent
+    # Its default backend opens the path twice, so another writer's rename in between pairs one
+    # file's header with the other's bytes. A mapped file that is then cut kills the process.
+    return safetensors.safe_open(path, "pt", backend="pread")

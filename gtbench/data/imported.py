@@ -107,6 +107,8 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except RequestError:
         raise
+    except PermissionError as error:
+        raise RequestError(f"{path} may not be read. Change its permissions.") from error
     except files.UNREADABLE as error:
         raise RequestError(
             f"{path} is damaged ({error}). Import the data again with --replace."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import platform
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -24,6 +25,9 @@ FORMAT = 1
 
 Kind = Literal["data", "attacks", "runs", "evasions", "failures", "studies", "winners", "scores"]
 
+_SUFFIX = ".safetensors"
+_FOLDERS_OF_WORK = ("attacks", "runs", "evasions", "failures")
+
 _log = logging.getLogger("gtbench")
 
 
@@ -37,7 +41,12 @@ class Record:
         return self.path.stem
 
     def tensors(self, group: str) -> dict[str, Tensor]:
-        return files.read_tensors(self.path, f"{group}/")
+        try:
+            return files.read_tensors(self.path, f"{group}/")
+        except files.UNREADABLE as error:
+            raise RequestError(
+                f"{self.path} can no longer be read ({_cause(error)}). Repeat the command."
+            ) from error
 
 
 class Store:
@@ -45,26 +54,41 @@ class Store:
         self.folder = Path(folder).expanduser()
 
     def path(self, kind: Kind, key: str) -> Path:
-        return self.folder / kind / f"{key}.safetensors"
+        return self.folder / kind / f"{key}{_SUFFIX}"
 
     def get(self, kind: Kind, key: str) -> Record | None:
         """The record, or None if it is absent or damaged: its work is then done again."""
-        path = self.path(kind, key)
         try:
-            meta = files.read_meta(path)
-            newer = meta["format"] > FORMAT
-        except files.UNREADABLE:
+            return _read(self.path(kind, key))
+        except _Unreadable:
             return None
-        if newer:
-            raise RequestError(f"{path} was written by a newer gtbench. Upgrade to read it.")
-        return Record(path, meta)
 
     def all(self, kind: Kind, prefix: str = "") -> Iterator[Record]:
-        for path in sorted((self.folder / kind).glob(f"{prefix}*.safetensors")):
-            if record := self.get(kind, path.stem):
-                yield record
-            else:
-                _log.warning("%s is damaged and was left out. Repeat its run to replace it.", path)
+        for name in self._names(kind, prefix):
+            path = self.folder / kind / name
+            try:
+                yield _read(path)
+            except _Unreadable as error:
+                if kind != "scores":  # which are worked out again unasked
+                    _log.warning(
+                        "%s cannot be read (%s) and was left out. "
+                        "Delete it, and repeat the command that made it.",
+                        path,
+                        error,
+                    )
+
+    def _names(self, kind: Kind, prefix: str) -> list[str]:
+        """Without hidden files, such as the `._` twins that macOS adds to a copied folder."""
+        try:
+            names = [e.name for e in os.scandir(self.folder / kind) if e.name.startswith(prefix)]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise RequestError(
+                f"Cannot read {self.folder / kind} ({error.strerror}). "
+                "Put that right, or choose another folder with --store."
+            ) from error
+        return sorted(name for name in names if name.endswith(_SUFFIX) and name[0] != ".")
 
     def put(
         self, kind: Kind, key: str, meta: Mapping[str, Any], **groups: Mapping[str, Tensor]
@@ -91,9 +115,13 @@ class Store:
             self.put("failures", key, {**meta, **error, "skipped": failure.skipped})
 
     def check_writable(self) -> None:
+        """Before any work, so that none is done in vain."""
         with self._explaining_write_errors():
             self.folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self.folder).close()
+            folders = [self.folder, *(self.folder / kind for kind in _FOLDERS_OF_WORK)]
+            for folder in filter(Path.exists, folders):
+                with tempfile.TemporaryFile(dir=folder) as file:
+                    file.write(b"\0")  # a full disk still takes an empty file
 
     @contextmanager
     def _explaining_write_errors(self) -> Iterator[None]:
@@ -104,3 +132,22 @@ class Store:
                 f"Cannot write to the store {self.folder} ({error.strerror}). "
                 "Put that right, or choose another folder with --store."
             ) from error
+
+
+class _Unreadable(Exception):
+    pass
+
+
+def _read(path: Path) -> Record:
+    try:
+        meta = files.read_meta(path)
+        newer = meta["format"] > FORMAT
+    except files.UNREADABLE as error:
+        raise _Unreadable(_cause(error)) from error
+    if newer:
+        raise RequestError(f"{path} was written by a newer gtbench. Upgrade to read it.")
+    return Record(path, meta)
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or "it is damaged"
