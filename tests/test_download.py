@@ -1,5 +1,7 @@
 import hashlib
+import os
 import threading
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -7,6 +9,7 @@ import pytest
 
 import gtbench
 from gtbench_zoo.datasets.sources import remote_files
+from victims import FORK, Victim, disk_full_at, needs_linux, unprivileged
 
 CONTENT = b"1 2\n" * 1000
 
@@ -23,8 +26,11 @@ def server(tmp_path, monkeypatch):
         def log_request(self, *_):
             server.requests.append(self.path)
 
+        def copyfile(self, source, outputfile):
+            outputfile.write(source.read(server.cut_at))
+
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=served))
-    server.requests = []
+    server.requests, server.cut_at = [], None
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("GTBENCH_CACHE", str(tmp_path / "cache"))
@@ -55,6 +61,61 @@ def test_a_failed_download_says_where_to_put_the_file(server, tmp_path, name, ca
     assert list(target.parent.iterdir()) == []
     target.write_bytes(CONTENT)
     assert remote(server, name).fetch() == target
+
+
+def test_a_download_that_is_cut_midway_leaves_nothing_and_can_be_repeated(server, tmp_path):
+    server.cut_at = len(CONTENT) // 2
+    with pytest.raises(gtbench.RequestError, match=r"broke midway\)\. Try again"):
+        remote(server, "good.txt").fetch()
+    assert not list(tmp_path.glob("cache/downloads/toy/*"))
+    server.cut_at = None
+    assert remote(server, "good.txt").fetch().read_bytes() == CONTENT
+
+
+@needs_linux
+def test_a_cache_that_cannot_take_a_file_is_named_and_still_serves_its_own(server, tmp_path):
+    file = remote(server, "good.txt")
+
+    def refused(cause):
+        with pytest.raises(gtbench.RequestError, match=f"Cannot write.*{cause}.*GTBENCH_CACHE"):
+            file.fetch()
+
+    assert Victim(partial(refused, "File too large"), disk_full_at(1000)).ended().status == 0
+    (folder := tmp_path / "cache" / "downloads" / "toy").chmod(0o555)
+    assert not list(folder.iterdir())
+    assert Victim(partial(refused, "Permission denied"), unprivileged).ended().status == 0
+    folder.chmod(0o755)
+    file.fetch()
+    folder.chmod(0o555)
+    assert Victim(file.fetch, unprivileged).ended().status == 0
+
+
+@needs_linux
+def test_two_commands_may_download_one_file_and_other_users_may_read_it(server, tmp_path):
+    file, together = remote(server, "good.txt"), FORK.Barrier(2)
+    conditions = partial(os.umask, 0o022), partial(together.wait, 120)
+    victims = [Victim(file.fetch, *conditions) for _ in range(2)]
+    assert [victim.ended().status for victim in victims] == [0, 0]
+    (path,) = tmp_path.glob("cache/downloads/toy/*")
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (CONTENT, 0o644)
+
+
+def test_a_url_that_cannot_be_fetched_is_not_blamed_on_its_hash(server, tmp_path):
+    file = replace(remote(server, "good.txt"), url=(tmp_path / "served" / "good.txt").as_uri())
+    with pytest.raises(gtbench.RequestError, match="Unrecognized URL protocol 'file'"):
+        file.fetch()
+
+
+def test_a_tilde_and_a_hash_in_capitals_hold_for_both_folders(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path / "served")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("GTBENCH_CACHE", "~/first")
+    file = remote(server, "good.txt")
+    file = replace(file, sha256=file.sha256.upper())
+    assert file.fetch() == tmp_path / "first" / "downloads" / "toy" / "edges.txt"
+    monkeypatch.setenv("GTBENCH_CACHE", "~/second")
+    monkeypatch.setenv("GTBENCH_DATA", "~/first/downloads")
+    assert file.fetch().is_relative_to(tmp_path / "first")
 
 
 def test_the_data_folder_comes_first_and_is_checked_too(server, tmp_path):
