@@ -12,9 +12,13 @@ from pathlib import Path
 import optuna
 import optuna_dashboard
 import pytest
+import sqlalchemy
 
 import gtbench
+from gtbench.experiment.tuning.storage import Storage
+from gtbench.store.records import Store
 from helpers import free_port, journal_storage, trials_of
+from victims import FORK, Victim, needs_linux
 
 TINY, GCN = "synthetic:nodes=120", "gcn:hidden=8"
 
@@ -58,6 +62,26 @@ def test_both_storages_hold_the_same_study_and_open_in_the_dashboard(
         detail = from_dashboard(storage, f"/api/studies/{study['study_id']}")
         assert len(detail["trials"]) == 14
         assert detail["best_trials"][0]["number"] == in_journal.attrs["studies"][0]["winner"]
+
+
+@needs_linux
+def test_commands_that_start_together_share_a_new_database(postgres, store):
+    options = {"isolation_level": "AUTOCOMMIT", "poolclass": sqlalchemy.NullPool}
+    with sqlalchemy.create_engine(postgres, **options).connect() as connection:
+        connection.execute(sqlalchemy.text("CREATE DATABASE fresh"))
+    url, together = postgres.removesuffix("postgres") + "fresh", FORK.Barrier(3)
+
+    def open_study():
+        together.wait(120)
+        Storage(Store(store), url).open("study", ["maximize"], {})
+
+    victims = [Victim(open_study) for _ in range(3)]
+    assert [victim.ended().status for victim in victims] == [0] * 3
+    assert optuna.get_all_study_names(url) == ["study"]
+
+
+def test_a_database_is_known_by_its_scheme_and_not_by_its_name(store, tmp_path):
+    assert Storage(Store(store), f"sqlite:///{tmp_path}/postgres.db").read("study") == []
 
 
 def test_an_unreachable_storage_is_refused_without_its_password(tune, store):

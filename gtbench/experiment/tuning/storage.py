@@ -10,16 +10,16 @@ from functools import cached_property
 from typing import Any
 
 import optuna
-from optuna.storages import journal
 from optuna.trial import FrozenTrial
 
 from gtbench.errors import RequestError
+from gtbench.experiment.tuning.journal import open_journal
 from gtbench.experiment.tuning.trial import Direction, TrialRecord
 from gtbench.store.records import Store
 
-_STALE_LOCK_SECONDS = 10
 _CONNECT_SECONDS = 10
 _ATTRIBUTE = "gtbench"
+_SCHEMA_LOCK = int.from_bytes(b"gtbench")
 
 
 class Storage:
@@ -31,17 +31,10 @@ class Storage:
 
     def read(self, name: str) -> list[TrialRecord]:
         """A study's trials from the first on, without a gap. It writes nothing."""
-        if self._url is None and not self._journal.exists():
-            return []
         with self._explaining_errors():
-            if name not in self._names:
+            if (self._url is None and not self._journal.exists()) or name not in self._names:
                 return []
-            study = optuna.load_study(study_name=name, storage=self._backend)
-            found = {}
-            for trial in study.get_trials(deepcopy=False):
-                if fields := trial.user_attrs.get(_ATTRIBUTE):
-                    progress = dict(sorted(trial.intermediate_values.items()))
-                    found[fields["number"]] = TrialRecord(**fields, progress=progress)
+            found = _latest_trials(optuna.load_study(study_name=name, storage=self._backend))
         count = next(number for number in range(len(found) + 1) if number not in found)
         return [found[number] for number in range(count)]
 
@@ -50,7 +43,7 @@ class Storage:
             self._studies[name] = optuna.create_study(
                 storage=self._backend, study_name=name, directions=directions, load_if_exists=True
             )
-            if name not in self._names:
+            if _ATTRIBUTE not in self._studies[name].user_attrs:
                 self._studies[name].set_user_attr(_ATTRIBUTE, about)
 
     def add(self, name: str, trial: FrozenTrial, record: TrialRecord) -> None:
@@ -66,14 +59,7 @@ class Storage:
 
     @cached_property
     def _backend(self) -> optuna.storages.BaseStorage:
-        if self._url is not None:
-            timeout = {"connect_timeout": _CONNECT_SECONDS}
-            engine = {"pool_pre_ping": True, "connect_args": timeout}
-            return optuna.storages.RDBStorage(self._url, engine if "postgres" in self._url else {})
-        self._journal.parent.mkdir(parents=True, exist_ok=True)
-        path = str(self._journal.resolve())
-        lock = journal.JournalFileSymlinkLock(path, grace_period=_STALE_LOCK_SECONDS)
-        return optuna.storages.JournalStorage(journal.JournalFileBackend(path, lock))
+        return open_journal(self._journal) if self._url is None else _open_database(self._url)
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -81,14 +67,42 @@ class Storage:
             yield
         except Exception as error:
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
-            remedy = "Check that it can be written, or move it away to start afresh."
+            remedy = "It is damaged. Move it away, and the trials are run again."
             if isinstance(error, ImportError):
                 remedy = "Install gtbench with the extra `postgres`."
             elif self._url is not None:
                 remedy = "Check the URL and that the server runs, or leave out --storage."
+            elif isinstance(error, OSError):
+                cause = error.strerror or cause
+                remedy = "Put that right, or choose another folder with --store."
             raise RequestError(
                 f"Cannot use the storage {self._where} ({cause}). {remedy}"
             ) from None
+
+
+def _latest_trials(study: optuna.Study) -> dict[int, TrialRecord]:
+    """By number. A trial is stored twice if it was tried again, or if two commands ran it."""
+    found: dict[int, TrialRecord] = {}
+    for trial in study.get_trials(deepcopy=False):
+        if fields := trial.user_attrs.get(_ATTRIBUTE):
+            new = TrialRecord(**fields, progress=dict(sorted(trial.intermediate_values.items())))
+            old = found.get(new.number, new)
+            if (old.state, old.values) != (new.state, new.values):  # later ones built on the old
+                found = {number: each for number, each in found.items() if number < new.number}
+            found[new.number] = new
+    return found
+
+
+def _open_database(url: str) -> optuna.storages.RDBStorage:
+    import sqlalchemy
+
+    if sqlalchemy.make_url(url).get_backend_name() != "postgresql":
+        return optuna.storages.RDBStorage(url)
+    options = {"pool_pre_ping": True, "connect_args": {"connect_timeout": _CONNECT_SECONDS}}
+    # Optuna makes its tables without a lock, so shards that start together would collide.
+    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, **options).begin() as held:
+        held.execute(sqlalchemy.select(sqlalchemy.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
+        return optuna.storages.RDBStorage(url, options)
 
 
 def _without_password(url: str) -> str:
