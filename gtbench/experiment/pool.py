@@ -32,6 +32,7 @@ class ProcessPool(Executor):
         """`devices` has an entry for each worker."""
         self._vacant = list(devices)
         self._size = self._limit = len(devices)
+        self._workers: list[Worker] = []
         self._idle: list[Worker] = []
         self._flights: dict[object, _Flight] = {}
         self._pending: dict[Group, deque[Task]] = {}
@@ -47,18 +48,21 @@ class ProcessPool(Executor):
             ready = wait(connections, timeout=1) if connections else []
             if connections and not ready:  # keeps the clock moving
                 on_epochs(next(iter(self._flights[connections[0]].jobs.values())), 0, 0)
-            for connection in ready:
-                yield from self._receive(self._flights[connection], on_epochs)
+            for connection in connections:
+                flight = self._flights[connection]
+                # A process that a plugin started can keep a dead worker's pipe open.
+                if connection in ready or not flight.worker.is_alive():
+                    yield from self._receive(flight, on_epochs)
 
     def __exit__(self, *_: object) -> None:
-        for worker in [*self._idle, *(flight.worker for flight in self._flights.values())]:
+        for worker in self._workers:
             worker.stop()
 
     def _dispatch(self) -> Outcomes:
         while self._pending and len(self._flights) < self._limit:
             # Long jobs first, so that short ones are left to fill the end.
             group = max(self._pending, key=lambda group: self._seconds.get(group.label, math.inf))
-            worker = self._idle.pop() if self._idle else Worker(self._vacant.pop())
+            worker = self._free_worker()
             queue = self._pending[group]
             count = min(len(queue), jobs_at_once(group, worker.device, self._size))
             jobs = [queue.popleft() for _ in range(count)]
@@ -77,6 +81,14 @@ class ProcessPool(Executor):
                 self._idle.append(self._flights.pop(worker.connection).worker)
                 failed = Outcome(Failure.of(error))
                 yield from ((job, failed) for job in jobs)
+
+    def _free_worker(self) -> Worker:
+        while self._idle:
+            if (worker := self._idle.pop()).is_alive():
+                return worker
+            self._retire(worker)  # its death is no job's fault
+        self._workers.append(Worker(self._vacant.pop()))
+        return self._workers[-1]
 
     def _receive(self, flight: _Flight, on_epochs: OnEpochs) -> Outcomes:
         place, message = flight.worker.receive()
@@ -112,4 +124,5 @@ class ProcessPool(Executor):
 
     def _retire(self, worker: Worker) -> None:
         worker.stop()
+        self._workers.remove(worker)
         self._vacant.append(worker.device)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import multiprocessing
+import multiprocessing.resource_tracker
 import os
 import pickle
 import platform
@@ -11,6 +12,8 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -19,9 +22,11 @@ import torch
 
 from gtbench.engine.job import Failure, Outcome, Task
 from gtbench.engine.run import run_jobs
+from gtbench.errors import RequestError
 from gtbench.graph.graph import Graph
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_PR_SET_PDEATHSIG = 1
 
 
 def process_context() -> Any:
@@ -30,6 +35,8 @@ def process_context() -> Any:
         return multiprocessing.get_context("fork")
     from loky.backend import get_context  # unlike spawn, it does not run the user's script again
 
+    if sys.platform != "win32":  # loky would start it, and that lets a held Ctrl-C through
+        multiprocessing.resource_tracker.ensure_running()
     return get_context("loky")
 
 
@@ -38,12 +45,19 @@ class Worker:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        context = process_context()
-        self.connection, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, os.getpid(), device))
-        self._process.start()
-        theirs.close()
         self._graph: Graph | None = None
+        try:
+            context = process_context()
+            self.connection, theirs = context.Pipe()
+            # As a daemon it is ended at exit, not waited for, should an interrupt lose track of it.
+            arguments = theirs, os.getpid(), device
+            self._process = context.Process(target=_serve, args=arguments, daemon=True)
+            with theirs, _holding_ctrl_c():
+                self._process.start()
+        except OSError as error:
+            raise RequestError(
+                f"Cannot start a worker ({error.strerror}). Ask for fewer with --jobs."
+            ) from error
 
     def submit(self, graph: Graph, jobs: list[Task]) -> None:
         tensors = None if graph is self._graph else graph.tensors()
@@ -55,11 +69,12 @@ class Worker:
 
         A dead worker gives no place and a failed outcome.
         """
-        try:
-            return pickle.loads(self.connection.recv_bytes())
-        except (EOFError, OSError):
+        with suppress(EOFError, OSError):
+            if self.connection.poll():
+                return pickle.loads(self.connection.recv_bytes())
+        if self._process.is_alive():
             self._process.join(5)
-            code = self._process.exitcode or 0
+        code = self._process.exitcode or 0
         if code == -9:  # how Linux ends a process when memory runs out
             killed = Failure(
                 "its worker was killed, probably for lack of memory", "", True, lost=True
@@ -78,10 +93,33 @@ class Worker:
         self.connection.close()
 
 
-def _serve(connection: Connection, parent: int, device: torch.device) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers itself
+@contextmanager
+def _holding_ctrl_c() -> Iterator[None]:
+    """A process started meanwhile inherits the hold, and so prints no traceback as it starts."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, which stops its workers itself, and never outlive it."""
+    signal.signal(signal.SIGINT, lambda *_: None)  # a plugin's programs would inherit SIG_IGN
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # not a handler inherited from the parent
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    if sys.platform == "linux":  # the thread cannot run while native code holds the interpreter
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+
+
+def _serve(connection: Connection, parent: int, device: torch.device) -> None:
+    _follow(parent)
+    multiprocessing.current_process().daemon = False  # or a plugin could start no processes
     set_up_worker(device)
     jobs: list[Task] = []
 
