@@ -2,15 +2,18 @@
 
 import io
 import os
+import signal
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
+import ray
 import torch
 from ray.cluster_utils import Cluster
 
 import gtbench
+from gtbench.experiment import cluster as cluster_module
 from gtbench.experiment import executors, placement, pool
 from helpers import (
     COMMAND,
@@ -90,6 +93,48 @@ def test_two_gpus_and_batches_of_trials_give_the_numbers_of_one(tune, tmp_path):
     devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     one = tune(SMALL, "dict", trials=20, device="cuda:0", store=tmp_path / "one")
     assert trials_of(tune(SMALL, "dict", trials=20, device=devices)) == trials_of(one)
+
+
+class StarvedRay:
+    """Stands in for a cluster of 8-core nodes that kills every task for lack of memory."""
+
+    exceptions, put = ray.exceptions, staticmethod(id)
+
+    def __init__(self):
+        self.cores = []
+        signal.signal(signal.SIGTERM, lambda *_: None)  # as ray.init does
+
+    def remote(self, *arguments, **options):
+        assert options.get("max_retries", 0) == 0
+        return object() if arguments else lambda function: self
+
+    def options(self, num_cpus):
+        self.cores.append(num_cpus)
+        return self
+
+    def cluster_resources(self):
+        return {}
+
+    def nodes(self):
+        return [{"Alive": True, "Resources": resources} for resources in ({}, {"CPU": 8.0})]
+
+    def wait(self, references, timeout):
+        return references[:1], references[1:]
+
+    def get(self, reference):
+        raise ray.exceptions.OutOfMemoryError("the node is low on memory")
+
+    def shutdown(self):
+        pass
+
+
+def test_a_run_that_outgrows_a_node_gets_more_room_and_then_fails(run, monkeypatch):
+    made, handler = [], signal.getsignal(signal.SIGTERM)
+    monkeypatch.setattr(cluster_module, "_connect", lambda *_: made.append(StarvedRay()) or made[0])
+    frame = run(TINY, "gcn", cluster="auto", jobs=None)
+    assert "failed (seeds 0): out of memory" in frame.attrs["notes"][0]
+    assert made[0].cores == [1, 4, 8, 8]
+    assert signal.getsignal(signal.SIGTERM) == handler
 
 
 def test_an_unreachable_cluster_is_refused_before_any_work(run, store):

@@ -5,13 +5,15 @@ from __future__ import annotations
 import logging
 import os
 import pickle
+import signal
 import socket
 import sys
 import sysconfig
+import threading
 import time
-from collections.abc import Iterable
-from contextlib import ExitStack, redirect_stdout
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -33,23 +35,33 @@ _CONNECT_SECONDS = 5
 _RETRIES = 3
 
 
+@dataclass(frozen=True)
+class _Flight:
+    jobs: list[Task]
+    arguments: tuple[Any, ...]
+    retries: int = 0
+    cores: int = 1
+
+
 class RayCluster(Executor):
     def __init__(self, address: str, device: torch.device, plugins: Iterable[type]) -> None:
-        self._ray = ray = _connect(address, _modules_of(plugins))
+        with ExitStack() as stack:
+            stack.enter_context(_keeping_sigterm_handler())
+            self._ray = ray = _connect(address, _modules_of(plugins))
+            stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints news of lost nodes
+            stack.callback(ray.shutdown)
+            self._gpus = int(ray.cluster_resources().get("GPU", 0))
+            if device.type == "cuda" and not self._gpus:
+                raise RequestError(f"The cluster {address} has no GPU. Use --device cpu.")
+            self._on_exit = stack.pop_all()
         self._device = device
-        self._gpus = int(ray.cluster_resources().get("GPU", 0))
-        if device.type == "cuda" and not self._gpus:
-            ray.shutdown()
-            raise RequestError(f"The cluster {address} has no GPU. Use --device cpu.")
         # A task on a GPU would otherwise get a new process, and import torch again, every time.
-        options = {"num_gpus": int(device.type == "cuda"), "max_calls": 0, "max_retries": _RETRIES}
-        self._task = ray.remote(num_cpus=1, **options)(_work)
+        options = {"num_gpus": int(device.type == "cuda"), "max_calls": 0}
+        # Given any retries, Ray repeats a task that outgrows a node's memory without end.
+        self._task = ray.remote(max_retries=0, **options)(_work)
         self._graphs: dict[Graph, Any] = {}
-        self._flights: dict[Any, list[Task]] = {}
+        self._flights: dict[Any, _Flight] = {}
         self._unsent: list[tuple[Task, Outcome]] = []
-        self._on_exit = ExitStack()
-        self._on_exit.enter_context(redirect_stdout(sys.stderr))  # Ray prints news of lost nodes
-        self._on_exit.callback(ray.shutdown)
 
     def submit(self, group: Group) -> None:
         if group.graph not in self._graphs:
@@ -64,7 +76,7 @@ class RayCluster(Executor):
                 continue
             # Inside a list, the graph is fetched only by a worker that does not have it yet.
             arguments = [self._graphs[group.graph]], content, self._device.type, torch.__version__
-            self._flights[self._task.remote(*arguments)] = jobs
+            self._send(_Flight(jobs, arguments))
 
     def outcomes(self, on_epochs: OnEpochs) -> Outcomes:
         while self._flights or self._unsent:
@@ -73,14 +85,17 @@ class RayCluster(Executor):
                 continue
             ready, _ = self._ray.wait(list(self._flights), timeout=1)
             if not ready:
-                on_epochs(next(iter(self._flights.values()))[0], 0, 0)  # keeps the clock moving
+                on_epochs(next(iter(self._flights.values())).jobs[0], 0, 0)  # moves the clock
                 continue
-            jobs = self._flights.pop(ready[0])
+            flight = self._flights.pop(ready[0])
+            jobs = flight.jobs
             try:
                 outcomes, seconds = pickle.loads(self._ray.get(ready[0]))
             except self._ray.exceptions.RayError as error:
-                cause = getattr(error, "cause", None) or error
-                failure = replace(Failure.of(cause), lost=cause is error)
+                failure = self._failure_of(error)
+                if failure.lost and flight.retries < _RETRIES:
+                    self._send_again(flight, failure)
+                    continue
                 outcomes, seconds = [Outcome(failure)] * len(jobs), 0
             for job, outcome in zip(jobs, outcomes, strict=True):
                 on_epochs(job, job.epochs, seconds / len(jobs))
@@ -88,6 +103,35 @@ class RayCluster(Executor):
 
     def __exit__(self, *_: object) -> None:
         self._on_exit.close()
+
+    def _send(self, flight: _Flight) -> None:
+        task = self._task.options(num_cpus=flight.cores)
+        self._flights[task.remote(*flight.arguments)] = flight
+
+    def _send_again(self, flight: _Flight, failure: Failure) -> None:
+        """One that lacked memory claims more cores, so that fewer runs share its node."""
+        cores = flight.cores
+        if failure.out_of_memory:
+            sizes = [node["Resources"].get("CPU", 0) for node in self._ray.nodes() if node["Alive"]]
+            cores = min([4 * cores, *(int(size) for size in sizes if size >= 1)])
+        self._send(replace(flight, retries=flight.retries + 1, cores=cores))
+
+    def _failure_of(self, error: Exception) -> Failure:
+        if isinstance(error, self._ray.exceptions.OutOfMemoryError):
+            return Failure("out of memory", str(error), out_of_memory=True, lost=True)
+        cause = getattr(error, "cause", None) or error
+        return replace(Failure.of(cause), lost=cause is error)
+
+
+@contextmanager
+def _keeping_sigterm_handler() -> Iterator[None]:
+    """ray.init replaces the caller's handler, and ray.shutdown does not put it back."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _connect(address: str, modules: list[ModuleType]) -> Any:
