@@ -3,6 +3,7 @@ import importlib
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -14,8 +15,10 @@ from gtbench import files
 from gtbench.engine.lane import Lane
 from gtbench.experiment.tuning.storage import Storage
 from gtbench.experiment.tuning.summary import stored_summaries
+from gtbench.graph.perturbation import Perturbation
+from gtbench.store.keys import content_key
 from gtbench.store.records import Store
-from helpers import ROOT, SMALL, journal_of, records, scores
+from helpers import ROOT, SMALL, invoke, journal_of, records, scores
 
 
 @pytest.fixture
@@ -222,6 +225,23 @@ def test_a_store_of_format_1_opens(tmp_path):
     trials = Storage(Store(fixture), None).read(study.study_name)
     assert [trial.values for trial in trials] == [trial.values for trial in summary.trials]
     assert summary.winner.settings == study.best_params
+    for folder in filter(Path.is_dir, fixture.iterdir()):
+        paths = sorted(folder.glob("*.safetensors"))
+        assert [record.path for record in records(fixture, folder.name)] == paths
+    assert all(
+        record.tensors("weights") and record.tensors("curves") for record in records(fixture)
+    )
+    kept = [r for r in records(fixture, "attacks") if r.meta["has_perturbation"]]
+    contents = [content_key(Perturbation(**record.tensors("perturbation"))) for record in kept]
+    assert contents == [record.meta["content"] for record in kept] != []
+    assert "sage:hidden=4 (tuned)" in invoke("report", "--store", fixture).stdout
+
+
+@pytest.mark.real_data
+def test_a_leaderboard_entry_of_format_1_verifies():
+    verified = invoke("leaderboard", "verify", "--dir", ROOT / "tests" / "fixtures" / "entry-1")
+    assert verified.exit_code == 0, verified.stdout
+    assert verified.stdout.startswith("1 entr")
 
 
 def test_a_record_from_a_later_format_is_not_misread(run, store):
