@@ -1,5 +1,6 @@
 """Where gtbench keeps files, and how it writes them so that a kill never leaves half of one."""
 
+import errno
 import hashlib
 import json
 import os
@@ -54,7 +55,11 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], meta: Mapping[str, 
         name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, tensor in tensors.items()
     }
-    write_bytes(path, safetensors.torch.save(owned, {"gtbench": json.dumps(meta)}))
+    try:
+        content = safetensors.torch.save(owned, {"gtbench": json.dumps(meta)})
+    except safetensors.SafetensorError as error:  # a header holds at most 100 MB
+        raise OSError(errno.EFBIG, str(error)) from error
+    write_bytes(path, content)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

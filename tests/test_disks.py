@@ -69,6 +69,11 @@ def test_a_disk_without_a_free_byte_is_noticed_before_any_work(store):
     assert Victim(check, disk_full_at(0)).ended().status == 0
 
 
+def test_a_record_beyond_the_limit_of_safetensors_is_refused_like_any_write(store):
+    with pytest.raises(gtbench.RequestError, match="header too large"):
+        Store(store).put("scores", "all", {"scores": " " * 10**8})
+
+
 def test_a_read_only_store_serves_what_it_has_and_refuses_more(filled, made):
     shutil.rmtree(filled / "scores")
     for path in [*filled.rglob("*"), filled]:
