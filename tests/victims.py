@@ -98,7 +98,12 @@ def command(request, store, *conditions):
 
 def disk_full_at(size):
     """The kernel cuts short any write that would take a file beyond `size` bytes."""
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    def fill():
+        sys.dont_write_bytecode = True  # Python 3.11 would keep a .pyc file that was cut
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    return fill
 
 
 def unprivileged():
