@@ -36,6 +36,13 @@ def standard_split(graph: Graph) -> Graph:
                 f"No labelled node is in the {name} set. Give train_mask, val_mask and test_mask, "
                 "or none of them and at least four labelled nodes of a class."
             )
+    for name in SPLITS:
+        if len(classes := graph.y[getattr(graph, f"{name}_nodes")].unique()) == 1:
+            raise RequestError(
+                f"Every node in the {name} set is of class {int(classes)}, so a constant predictor "
+                "would be perfect there. Give a split with two classes in each set, or no split "
+                "and at least four labelled nodes of each class."
+            )
     return graph
 
 

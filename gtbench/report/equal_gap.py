@@ -38,13 +38,12 @@ class EqualGap:
 
 
 def at_equal_gap(rows: Sequence[Row], metrics: Mapping[str, Metric], gap: float) -> list[EqualGap]:
-    """For each dataset with two classes and a sensitive attribute."""
+    """For each dataset with two classes, and validation nodes of at least two groups."""
     found = []
     for dataset, own in grouped(
         (r for r in rows if r.attack == CLEAN and r.stored), "dataset"
     ).items():
-        seen = own[0].predictions
-        if seen is None or seen.sensitive is None or seen.num_classes != 2:
+        if own[0].stored is None or not _can_fit_thresholds(own[0].stored.read_validation()):
             continue
         methods = {m: its for m, its in grouped(own, "method").items() if m != SCALE_METHOD}
         gcn = next((its for m, its in methods.items() if base_name(m) == REFERENCE), [])
@@ -52,6 +51,11 @@ def at_equal_gap(rows: Sequence[Row], metrics: Mapping[str, Metric], gap: float)
         curve = {each: _scores(gcn, metrics, each) for each in sorted({*_CURVE, gap}) if gcn}
         found += [EqualGap(dataset, gap, methods, scores, curve)] if methods else []
     return found
+
+
+def _can_fit_thresholds(validation: Predictions) -> bool:
+    groups_present = int(validation.counts[1:].sum((1, 2)).count_nonzero())
+    return validation.num_classes == 2 and groups_present > 1
 
 
 def _scores(rows: Sequence[Row], metrics: Mapping[str, Metric], gap: float) -> Scores:

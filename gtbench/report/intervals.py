@@ -19,6 +19,7 @@ from gtbench.plugin.predictions import Predictions
 
 DRAWS = 400
 LEVEL = 0.95
+_UNDEFINED = 0.03  # of the resamples: three nodes are all left out of 5%, and four of 2%
 _FLOOR_DRAWS = 1000
 _VALUES_AT_ONCE = 2**22
 
@@ -47,6 +48,8 @@ class _Sample:
         """The estimate, its interval and its p-value. Each part has its own quantile (Banerjee)."""
         seeds, mean = len(self.by_seed), self.by_seed.mean(0)
         of_nodes = (self.by_draw - self.by_draw.nanmean(0)).square().nanmean(0)
+        # A rate over very few nodes would seem certain: a resample repeats them or lacks them.
+        of_nodes = of_nodes.where(self.by_draw.isnan().double().mean(0) < _UNDEFINED, torch.inf)
         of_seeds = self.by_seed.var(0) / seeds if seeds > 1 else torch.zeros_like(mean)
         tails, normal, student = _quantiles(max(seeds - 1, 1), level)
         reach = (of_nodes[..., None] * normal**2 + of_seeds[..., None] * student**2).sqrt()
@@ -130,7 +133,7 @@ class Bootstrap:
 
 def _interval(*parts: Tensor) -> Interval | None:
     ends = torch.stack([part.double() for part in parts])
-    return None if ends.isnan().any() else Interval(*ends.tolist())
+    return Interval(*ends.tolist()) if ends.isfinite().all() else None
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -7,6 +7,8 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from torch import Tensor
+
 from gtbench.errors import RequestError, suggest
 from gtbench.experiment.request import CLEAN
 from gtbench.experiment.results import Row
@@ -31,6 +33,11 @@ DEFAULT_COLUMNS = ("accuracy", "accuracy_drop", "balanced_accuracy", "auroc", "s
 DEFAULT_COMPARED = ("accuracy", "sp_gap", "eo_gap")
 SCALE_METHOD = "majority"
 _NEAR_ZERO = "°"
+_WITHOUT_A_CLASS = {
+    "train": ("training", "methods learn only the others"),
+    "val": ("validation", "checkpoints are chosen on the others alone"),
+    "test": ("test", "scores, balanced accuracy too, cover only the others"),
+}
 
 
 @dataclass(frozen=True)
@@ -182,6 +189,8 @@ class _TableBuilder:
         if any("collapsed" in line.mark for line in lines):
             notes.append("collapsed: nearly constant predictions, which are never ranked.")
         scored = next((row for row in rows if row.attack == CLEAN and row.status == "ok"), None)
+        if scored is not None and scored.stored is not None:
+            notes += _absence_notes(scored.stored.truth)
         if scored is not None and scored.predictions is not None:
             floors = [
                 f"{self._title(name)} {self._number(name, noise_floor(metric, scored.predictions))}"
@@ -210,6 +219,17 @@ def _rule_notes(rows: list[Row]) -> list[str]:
     ]
 
 
+def _absence_notes(truth: Mapping[str, Tensor]) -> list[str]:
+    y, notes = truth["y"], []
+    for split, (name, consequence) in _WITHOUT_A_CLASS.items():
+        counts = y[truth[f"{split}_nodes"]].bincount(minlength=int(y.max()) + 1)
+        if absent := (counts == 0).nonzero()[:, 0].tolist():
+            notes.append(
+                f"No {name} node is of class {', '.join(map(str, absent))}: {consequence}."
+            )
+    return notes
+
+
 def _tuning_notes(rows: list[Row]) -> list[str]:
     budgets: dict[str, set[int]] = {}
     for row in rows:
@@ -219,7 +239,8 @@ def _tuning_notes(rows: list[Row]) -> list[str]:
         return []
     spent = (f"{m} {'/'.join(map(str, sorted(trials)))}" for m, trials in budgets.items())
     unequal = " The budgets are not equal." if len(set().union(*budgets.values())) > 1 else ""
-    others = [m for m in grouped(rows, "method") if m not in budgets and m != SCALE_METHOD]
+    scored = grouped((row for row in rows if row.status == "ok"), "method")
+    others = [m for m in scored if m not in budgets and m != SCALE_METHOD]
     untuned = f" Not tuned: {', '.join(others)}." if others else ""
     lengths = {r.tuned.settings.get("epochs") for r in rows if r.tuned and r.tuned.settings} - {
         None

@@ -77,7 +77,8 @@ class Report:
         self._gap = gap
         if gap is not None and not self._equalised:
             raise RequestError(
-                "--equal-gap needs results with two classes and a sensitive attribute."
+                "--equal-gap needs results with two classes and a sensitive attribute, and "
+                "validation nodes of two groups."
             )
 
     @cached_property

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import gtbench
 from gtbench import Graph, param
-from gtbench_zoo.attacks.shares import share_of
+from gtbench_zoo.attacks.shares import require_some, share_of
 
 
 class FlipsEdges(gtbench.Attack):
@@ -13,10 +13,8 @@ class FlipsEdges(gtbench.Attack):
         rate: float = param(0.05, "pairs flipped, as a share of the edges", min=0, max=1)
 
     def budget(self, graph: Graph) -> gtbench.Budget:
-        flips = self.flips(graph)
-        if self.params.rate and not flips:
-            raise gtbench.Skip(f"its rate is less than one of the graph's {graph.num_edges} edges")
-        return gtbench.Budget(edges=flips)
+        among = f"the graph's {graph.num_edges} edges"
+        return gtbench.Budget(edges=require_some(self.flips(graph), self.params.rate, among))
 
     def flips(self, graph: Graph) -> int:
         return share_of(self.params.rate, graph.num_edges)

@@ -20,6 +20,12 @@ class FeatureNoise(gtbench.Attack):
     worth_storing = False
 
     def budget(self, graph: Graph) -> gtbench.Budget:
+        low, high = graph.x.aminmax(dim=0)
+        if (
+            self.params.rate
+            and not (low < high).index_fill(0, graph.sensitive_columns, False).any()
+        ):
+            raise gtbench.Skip("every feature that it may change is constant")
         return gtbench.Budget(features=self.params.rate)
 
     def perturb(self, graph: Graph) -> gtbench.Perturbation:

@@ -8,7 +8,7 @@ import gtbench
 from gtbench import Graph, Victim, param
 from gtbench_zoo.attacks.objectives import Objective, check_objective, harm_of, objective_param
 from gtbench_zoo.attacks.projection import best_draw, project, step_size
-from gtbench_zoo.attacks.shares import share_of
+from gtbench_zoo.attacks.shares import require_some, share_of
 
 _TRAVEL = 2.5  # all steps together, in radii
 _FIRST_STEP = 0.3  # of the best flips' chances
@@ -41,8 +41,7 @@ class FeaturePGD(gtbench.AdaptiveAttack):
         if columns.numeric.any():
             return gtbench.Budget(features=self.params.rate)
         flips = share_of(self.params.rate, int((graph.x != columns.low)[:, columns.binary].sum()))
-        if self.params.rate and not flips:
-            raise gtbench.Skip("its rate is less than one of the features that it may change")
+        require_some(flips, self.params.rate, "the features that it may change")
         return gtbench.Budget(entries=flips)
 
     def perturb_against(self, victim: Victim, graph: Graph) -> gtbench.Perturbation:
@@ -51,6 +50,11 @@ class FeaturePGD(gtbench.AdaptiveAttack):
         def harm(moves: Tensor) -> Tensor:
             return of_logits(victim(graph.replace(x=graph.x + moves)))
 
+        if not _with_gradient(harm, torch.zeros_like(graph.x))[1].any():
+            raise gtbench.Skip(
+                "its gradient is zero for every feature. If they are large, give the dataset "
+                "scale=standard"
+            )
         search = self.moved if columns.numeric.any() else self.flipped
         return gtbench.Perturbation(features=search(harm, graph, columns))
 

@@ -3,7 +3,7 @@ from typing import Literal
 
 import gtbench
 from gtbench import Graph, nn, param
-from gtbench_zoo.attacks.shares import choose, share_of
+from gtbench_zoo.attacks.shares import choose, require_some, share_of
 
 
 class LabelNoise(gtbench.Attack):
@@ -22,7 +22,9 @@ class LabelNoise(gtbench.Attack):
 
     def budget(self, graph: Graph) -> gtbench.Budget:
         sets = [graph.train_nodes, *[graph.val_nodes] * self.params.validation]
-        return gtbench.Budget(labels=sum(share_of(self.params.rate, len(nodes)) for nodes in sets))
+        changes = sum(share_of(self.params.rate, len(nodes)) for nodes in sets)
+        among = f"the {len(graph.train_nodes)} training labels"
+        return gtbench.Budget(labels=require_some(changes, self.params.rate, among))
 
     def perturb(self, graph: Graph) -> gtbench.Perturbation:
         chosen = choose(graph.train_mask, self.params.rate)

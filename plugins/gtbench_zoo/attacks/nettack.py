@@ -50,6 +50,9 @@ class Nettack(GuessesLabels):
         labels = self.labels(surrogate, graph)[targets]
         for target, label in zip(targets.tolist(), labels.tolist(), strict=True):
             flips += state.attack(target, label, self.params.flips, self.params.degree_test)
+        if not flips:
+            advice = ". Try degree_test=false" if self.params.degree_test else ""
+            raise gtbench.Skip(f"no flip at a target is allowed{advice}")
         edges = torch.tensor(flips, dtype=torch.long).view(-1, 2).T
         return gtbench.Perturbation(edges=edges, scored_nodes=targets)
 

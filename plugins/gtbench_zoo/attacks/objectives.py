@@ -21,6 +21,9 @@ def objective_param() -> Objective:
 def check_objective(objective: Objective, graph: Graph) -> None:
     if objective.endswith("gap") and graph.sensitive is None:
         raise gtbench.Skip(f"objective={objective} needs a sensitive attribute")
+    if objective.endswith("gap") and not _soft_gap(objective, graph).is_defined:
+        nodes = "positive nodes" if objective == "eo_gap" else "nodes"
+        raise gtbench.Skip(f"objective={objective} needs {nodes} of two groups to aim at")
 
 
 def harm_of(objective: Objective, graph: Graph) -> Callable[[Tensor], Tensor]:
@@ -31,7 +34,12 @@ def harm_of(objective: Objective, graph: Graph) -> Callable[[Tensor], Tensor]:
         return lambda logits: F.cross_entropy(logits.index_select(0, nodes), y)
     if objective == "margin":
         return lambda logits: -_margins(logits.index_select(0, nodes), y).tanh().mean()
+    return _soft_gap(objective, graph)
+
+
+def _soft_gap(objective: Objective, graph: Graph) -> SoftGap:
     assert graph.sensitive is not None
+    nodes = graph.test_nodes
     aimed = graph.replace(sensitive=graph.sensitive.where(graph.test_mask, -1), train_nodes=nodes)
     return SoftGap(aimed, "sp" if objective == "sp_gap" else "eo")
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 import gtbench
 from gtbench import Graph, nn, param
-from gtbench_zoo.attacks.shares import share_of
+from gtbench_zoo.attacks.shares import require_some, share_of
 
 _REWIRING_ROUNDS = 100
 
@@ -36,13 +36,16 @@ class RandomEdges(gtbench.Attack):
             raise gtbench.Skip(
                 f"it would add {additions:,} edges, but only {free:,} pairs are free"
             )
-        return gtbench.Budget(edges=removals + additions)
+        among = f"the graph's {graph.num_edges} edges"
+        return gtbench.Budget(edges=require_some(removals + additions, self.params.rate, among))
 
     def perturb(self, graph: Graph) -> gtbench.Perturbation:
         removals, additions = self._counts(graph)
         removed = graph.adj.pairs[:, torch.randperm(graph.num_edges)[:removals]]
         if self.params.preserve_degrees:
             removed, added = _rewire(graph.adj, removed)
+            if self.params.rate and not removed.numel():
+                raise gtbench.Skip("it found no two edges whose ends can be swapped")
         else:
             added = nn.sample_non_edges(graph.adj, additions)
         return gtbench.Perturbation(edges=torch.cat([removed, added], dim=1))

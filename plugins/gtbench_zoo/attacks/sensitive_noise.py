@@ -6,7 +6,7 @@ import torch
 
 import gtbench
 from gtbench import Graph, nn, param
-from gtbench_zoo.attacks.shares import choose, share_of
+from gtbench_zoo.attacks.shares import choose, require_some, share_of
 
 _DEFAULT_RATE = 0.2
 
@@ -54,6 +54,8 @@ class SensitiveNoise(gtbench.Attack):
             chosen = torch.stack(each).any(0)
         else:
             chosen = choose(groups >= 0, self.rate)
+        if self.params.epsilon is None:
+            require_some(int(chosen.sum()), self.rate, "the nodes that it may move")
         return gtbench.Perturbation(
             groups=nn.reassign(groups, chosen, graph.num_groups), group_noise=torch.tensor(chance)
         )

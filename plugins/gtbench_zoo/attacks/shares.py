@@ -3,10 +3,19 @@
 import torch
 from torch import Tensor
 
+from gtbench import Skip
+
 
 def share_of(rate: float, total: int) -> int:
     """Rounded down, but not for a float's error alone: 0.29 of 100 is 29."""
     return int(round(rate * total, 6))
+
+
+def require_some(changes: int, rate: float, among: str) -> int:
+    """Skips an attack that would change nothing, under which every method would look robust."""
+    if rate and not changes:
+        raise Skip(f"its rate is less than one of {among}")
+    return changes
 
 
 def choose(candidates: Tensor, rate: float) -> Tensor:

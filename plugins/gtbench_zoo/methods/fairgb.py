@@ -41,8 +41,8 @@ class FairGB(EncoderMethod):
             self.optimizer.minimize(super().loss())
         graph, train = self.graph, self.graph.train_nodes
         groups, y = groups_of(graph)[train], graph.y[train]
-        if (groups < 0).all():
-            raise gtbench.Skip("it needs training nodes of known group")
+        if len(groups[groups >= 0].unique()) < 2:
+            raise gtbench.Skip("it needs training nodes of both groups")
         self.cells = 2 * (groups + 1) + y
         self.by_cell = self.cells.argsort(stable=True)
         self.cell_sizes = self.cells.bincount(minlength=_CELLS)

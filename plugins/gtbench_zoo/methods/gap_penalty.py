@@ -4,7 +4,7 @@ from torch import Tensor
 
 import gtbench
 from gtbench import param
-from gtbench_zoo.parts.groups import Gap, SoftGap
+from gtbench_zoo.parts.groups import Gap, gap_to_penalise
 
 
 class GapPenalty(gtbench.BackboneMethod):
@@ -21,7 +21,7 @@ class GapPenalty(gtbench.BackboneMethod):
     needs = gtbench.Needs(sensitive=True)
 
     def fit(self) -> None:
-        self.soft_gap = SoftGap(self.graph, self.params.gap)
+        self.soft_gap = gap_to_penalise(self.graph, self.params.gap)
 
     def loss(self) -> Tensor:
         logits = self(self.graph)

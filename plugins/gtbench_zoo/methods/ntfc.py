@@ -5,7 +5,7 @@ from torch import Tensor
 
 import gtbench
 from gtbench import Graph, param
-from gtbench_zoo.parts.groups import Gap, SoftGap, flip_chance, noise_param
+from gtbench_zoo.parts.groups import Gap, flip_chance, gap_to_penalise, noise_param
 
 
 def shrinkage(noisy_share: Tensor, noise: float) -> Tensor:
@@ -41,7 +41,7 @@ class NTFC(gtbench.BackboneMethod):
         self.register_buffer("multiplier", torch.zeros(()))
 
     def fit(self) -> None:
-        self.soft_gap = SoftGap(self.graph, self.params.gap)
+        self.soft_gap = gap_to_penalise(self.graph, self.params.gap)
         sizes = self.soft_gap.members[0].sum(1)
         noise = flip_chance(self.graph, self.params.noise)
         self.bound = self.params.tolerance * shrinkage(sizes[1] / sizes.sum().clamp(min=1), noise)

@@ -33,6 +33,14 @@ class Threshold(gtbench.BackboneMethod):
     def forward(self, graph: Graph) -> Tensor:
         return nn.with_thresholds(self.net(graph), groups_of(graph), self.thresholds)
 
+    def fit(self) -> None:
+        nodes = self.graph.val_nodes
+        y, groups = self.graph.y[nodes], groups_of(self.graph)[nodes]
+        counted = groups[y == 1] if self.params.gap == "eo" else groups
+        if len(counted[counted >= 0].unique()) < 2:
+            kind = "positive validation" if self.params.gap == "eo" else "validation"
+            raise gtbench.Skip(f"its thresholds need {kind} nodes of two groups")
+
     @torch.no_grad()
     def finish(self) -> None:
         seen, groups = self.validation(), groups_of(self.graph)[self.graph.val_nodes]

@@ -51,12 +51,25 @@ class SoftGap:
         self._means = averaging(members).to(graph.x)
         self._absent = 2 * (members.sum(-1) == 0).to(graph.x)
 
+    @property
+    def is_defined(self) -> bool:
+        """Some rate has nodes in two groups. If none has, the gap is 0 whatever is predicted."""
+        return bool(((self._absent == 0).sum(1) > 1).any())
+
     def __call__(self, logits: Tensor) -> Tensor:
         p = nn.log_softmax(logits).T[self._classes].exp()
         rates = (self._means * p[:, None]).sum(-1)
         # A group without nodes is pushed out of the running for both highest and lowest.
         spread = (rates - self._absent).amax(1) - (rates + self._absent).amin(1)
         return spread.amax().clamp(min=0)
+
+
+def gap_to_penalise(graph: Graph, gap: Gap) -> SoftGap:
+    soft_gap = SoftGap(graph, gap)
+    if not soft_gap.is_defined:
+        nodes = "positive training nodes" if gap == "eo" else "nodes"
+        raise Skip(f"it would penalise nothing: gap={gap} needs {nodes} of two groups")
+    return soft_gap
 
 
 def covariance_weights(memberships: Tensor, known: Tensor) -> Tensor:

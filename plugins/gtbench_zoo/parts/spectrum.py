@@ -42,7 +42,7 @@ def _leading(matrix: Any, available: int, count: int, which: Literal["LA", "LM"]
     n = matrix.shape[0]
     found = np.zeros((n, count))
     if available:
-        if n <= _DENSE_UP_TO:
+        if n <= max(_DENSE_UP_TO, available):  # ARPACK cannot find them all
             values, vectors = np.linalg.eigh(matrix @ np.eye(n))
         else:
             start = np.random.default_rng(0).standard_normal(n)
