@@ -305,6 +305,7 @@ def test_columns_of_every_kind():
     "cells, expected",
     [
         (["(1,200.50)", "−3", "1,23,456.5"], [-1200.5, -3, 123456.5]),
+        (["1,200.50-", "3", "$4-"], [-1200.5, 3, -4]),
         (["12%", "3.5 %"], [12, 3.5]),
         (["١٢", "\uff13"], [12, 3]),
         (["-999.0", "1", "3"], [2, 1, 3]),
@@ -388,6 +389,8 @@ BAD_INPUT = {
     "edges.csv, row 302.*'999' is not a node.*--skip-unknown": lambda: bring(
         edges=text(links()) + "001,999\n"
     ),
+    "row 2, column 'target' is empty": lambda: bring(edges=links().assign(target="")),
+    "no file ~no-such-user.csv": lambda: bring(Path("~no-such-user.csv")),
     "edges.csv, row 1,.*'998' is not a node": lambda: bring(edges="998,999\n001,002\n"),
     "row 1,.*'u998' is not a node": lambda: bring(
         people(id=[f"u{at}" for at in range(N)]), "u998,u999\nu1,u2\n"

@@ -18,7 +18,7 @@ from gtbench.data.importing.edges import is_edge, read_edges, undirected
 from gtbench.data.importing.neighbours import nearest_neighbours
 from gtbench.data.importing.nodes import Nodes, is_header, read_nodes
 from gtbench.data.importing.options import DateOrder, Decimal, Options
-from gtbench.data.importing.readers import Source, read_grid
+from gtbench.data.importing.readers import Source, path_from, read_grid
 from gtbench.data.importing.sets import settle_sets
 from gtbench.data.importing.wording import counted, quoted
 from gtbench.data.summary import Summary
@@ -182,7 +182,7 @@ def _read_nodes(
 ) -> tuple[Nodes, Integers | None]:
     pairs = None
     if _is_archive(given):
-        with arrays.open_archive(Path(given).expanduser()) as archive:
+        with arrays.open_archive(path_from(given)) as archive:
             found = arrays.nodes_of(archive, options)
             pairs = arrays.pairs_of(archive, len(found.x)) if with_edges else None
         uses = [(name, archive.used.get(name, "not used")) for name in archive.names]
@@ -202,7 +202,7 @@ def _read_edges(given: Any, found: Nodes, options: Options, summary: Summary) ->
         summary.add("Edges", f"each node to its {options.knn} nearest, by standardised features")
         return nearest_neighbours(found.ids.column.source, found.x, options.knn)
     if _is_archive(given):
-        with arrays.open_archive(Path(given).expanduser()) as archive:
+        with arrays.open_archive(path_from(given)) as archive:
             pairs = arrays.pairs_of(archive, len(found.x))
         summary.add("Edges", archive.source, f"{pairs.shape[1]:,} listed, by row number from 0")
         return pairs

@@ -83,7 +83,8 @@ def _find_start(grid: Grid, ids: Ids, options: Options) -> tuple[tuple[str, ...]
         return top[rows[0]], rows[0] + 1
     first = next((at for at in rows if (nodes[at] >= 0).sum() >= 2), None)
     if first is None:  # there will be a message, which should quote an edge and not a title
-        first = next((at for at in rows[1:] if sum(map(bool, top[at])) >= 2), 0)
+        half = next((at for at in rows if (nodes[at] >= 0).any()), 0)
+        first = next((at for at in rows[1:] if sum(map(bool, top[at])) >= 2), half)
     for at in reversed([at for at in rows if at < first]):
         if _is_pandas_header(top[at], nodes[at]):
             return top[at], at + 1
@@ -152,6 +153,11 @@ def _unknown_node(ends: list[Column], pairs: Integers, ids: Ids) -> RequestError
     unknown = (pairs < 0).any(0)
     at = int(unknown.argmax())
     end = ends[int(pairs[0, at] >= 0)]
+    if not end.text[at].as_py():
+        return RequestError(
+            f"{end.at(at)} is empty. Give each edge two ids, or drop such edges with "
+            "--skip-unknown."
+        )
     if is_rounded(end.text[at].as_py()):
         return RequestError(f"{end.at(at)}: {end.example(at)} {ROUNDED}")
     return RequestError(

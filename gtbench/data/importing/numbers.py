@@ -102,6 +102,7 @@ def _bare(text: Any) -> Any:
             digits = (re.sub(r"\d", lambda digit: str(int(digit[0])), t) for t in text.to_pylist())
             text = pa.chunked_array([list(digits)])
     text = pc.replace_substring_regex(text, r"^\((.*\d.*)\)$", r"-\1")  # as accountants write
+    text = pc.replace_substring_regex(text, r"^([^-]*\d[^-]*)-$", r"-\1")  # as ledgers export
     return pc.replace_substring_regex(text, r"^([+-]?)\p{Sc} ?| ?[\p{Sc}%]$", r"\1")
 
 

@@ -55,7 +55,7 @@ def read_grid(
     sheet = options.nodes_sheet if role == "nodes" else options.edges_sheet
     if isinstance(given, pd.DataFrame):
         return _from_frame(given, f"the frame of {role}", most_rows)
-    path = Path(given).expanduser()
+    path = path_from(given)
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise RequestError(
@@ -67,6 +67,13 @@ def read_grid(
         if suffix in _PARQUET:
             return _from_parquet(path, most_rows)
         return _from_text(path, most_rows, options.encoding)
+
+
+def path_from(given: str | Path) -> Path:
+    try:
+        return Path(given).expanduser()
+    except RuntimeError:  # ~name is no user's home, so it may be a file's name
+        return Path(given)
 
 
 @contextmanager
