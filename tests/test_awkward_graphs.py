@@ -12,7 +12,7 @@ from gtbench.plugin.registry import installed
 from gtbench.report.intervals import Bootstrap
 from gtbench.report.tables import instances
 from gtbench_zoo.parts import spectrum
-from helpers import brief, graph_arrays, invoke, random_graph, scores, zoo
+from helpers import SMALL, brief, graph_arrays, invoke, random_graph, scores, zoo
 
 PLAIN = graph_arrays(nodes=72)
 NODES, Y, GROUPS = torch.arange(72), PLAIN["y"], PLAIN["sensitive"]
@@ -158,6 +158,12 @@ def test_a_report_names_the_classes_that_a_set_lacks(run, store):
     assert re.findall(r"No (\w+) node is of class (\d)", text) == [("training", "2"), ("test", "0")]
 
 
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_intervals_from_one_seed_say_what_they_leave_out(run, store, seeds):
+    run(SMALL, ["gcn", "mlp"], seeds=seeds)
+    assert ("With one seed" in invoke("report", "--store", store).stdout) == (seeds == 1)
+
+
 class Diverging(gtbench.BackboneMethod):
     def loss(self):
         return super().loss() * torch.nan
@@ -177,8 +183,8 @@ def test_tuning_and_the_page_show_no_nan_where_scores_are_missing(tune, store, t
 
 
 def test_a_method_whose_study_has_no_winner_is_not_called_untuned(store):
-    request = "tune -d synthetic:nodes=200 -m mlp -m gcn:lr=1e30 --trials 2 --epochs 5 --seeds 1"
+    request = "tune -d synthetic:nodes=200 -m mlp -m gcn:lr=1e18 --trials 2 --epochs 5 --seeds 1"
     text = invoke(*request.split(), "--jobs", 1, "--device", "cpu", "--store", store).stdout
-    assert "gcn:lr=1e30 has no winner" in text
+    assert "gcn:lr=1e18 has no winner" in text
     assert "Tuning trials: mlp 2." in text
     assert "Not tuned" not in text

@@ -202,6 +202,8 @@ class _TableBuilder:
                 notes.append(f"Noise floor of {count:,} test nodes: {', '.join(floors)}.")
         if any(entry.text.startswith(_NEAR_ZERO) for line in lines for entry in line.entries):
             notes.append(f"{_NEAR_ZERO} This gap's {LEVEL:.0%} interval reaches zero.")
+        if self._differences and len({row.seed for row in rows}) == 1:
+            notes.append("With one seed, intervals leave out how much training varies.")
         if self._differences:
             notes.append(
                 f"Differences, with paired {LEVEL:.0%} intervals. ! marks those that hold after "
