@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from gtbench.plugin.spec import resolve
 _FAIR_DEFAULT = "balanced_accuracy - 0.25 * (sp_gap + eo_gap) / 2"
 _EXAMPLE = "Write a weighted sum of metrics, such as 'accuracy - 0.5*sp_gap'."
 _MAX_LENGTH = 500
+_WEIGHTS = (1e-6, 1e6)  # beyond these, a score loses its order or outweighs the mark of collapse
 ATTACKED = "attacked_"
 
 
@@ -103,13 +105,14 @@ def _parse(text: str, registry: Registry) -> Rule:
 
 def parse_objective(text: str, registry: Registry, role: str = "objective") -> tuple[Rule, Rule]:
     """The plain terms of a weighted sum, and those of the metrics that start with `attacked_`."""
-    source = text.strip().lower().replace("attacked-", ATTACKED)
+    source = " ".join(text.lower().split()).replace("attacked-", ATTACKED)
     for name in registry.entries["metric"]:
         source = source.replace(name.replace("_", "-"), name.replace("-", "_"))
     try:
-        if len(source) > _MAX_LENGTH:
+        if len(source) > _MAX_LENGTH or "#" in source:  # Python would drop the rest as a comment
             raise ValueError
-        tree = ast.parse(source, mode="eval").body
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source, mode="eval").body
         weights = _linear_form(tree)
         if "" in weights or not any(weights.values()) or not math.isfinite(sum(weights.values())):
             raise ValueError
@@ -118,11 +121,16 @@ def parse_objective(text: str, registry: Registry, role: str = "objective") -> t
     terms: dict[bool, list[tuple[float, type[Metric]]]] = {False: [], True: []}
     for name, weight in sorted(weights.items()):
         metric = resolve(name.removeprefix(ATTACKED), Metric, registry).cls
+        if weight and not _WEIGHTS[0] <= abs(weight) <= _WEIGHTS[1]:
+            raise RequestError(
+                f"In the {role}, {metric.name} has the weight {abs(weight):g}. Keep weights "
+                f"between {_WEIGHTS[0]:g} and {_WEIGHTS[1]:g}."
+            )
         if isinstance(tree, ast.Name) and metric.higher_is_better is False:
             weight = -weight
         if weight and metric.higher_is_better is (weight < 0):
             raise RequestError(
-                f"The {role} is maximised, so '{text}' would favour a worse "
+                f"The {role} is maximised, so '{text:.80}' would favour a worse "
                 f"{metric.name}. {'Add' if weight < 0 else 'Subtract'} that term instead."
             )
         if weight:
@@ -136,7 +144,7 @@ def _linear_form(node: ast.expr) -> dict[str, float]:
     match node:
         case ast.Name(name):
             return {name: 1.0}
-        case ast.Constant(int() | float() as number):
+        case ast.Constant(int() | float() as number) if not isinstance(number, bool):
             return {"": float(number)}
         case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
             return _scaled(_linear_form(operand), -1 if isinstance(sign, ast.USub) else 1)

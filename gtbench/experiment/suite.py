@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 import math
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -16,15 +19,21 @@ from gtbench.errors import RequestError, suggest
 from gtbench.experiment.request import CLEAN, Request, Settings, Tuned, as_list
 from gtbench.files import digest, explaining_write_errors, write_bytes
 from gtbench.plugin.registry import installed
-from gtbench.plugin.spec import label_of
+from gtbench.plugin.spec import MAX_LENGTH, label_of, parse
 
-MAX_BYTES = 2**24
+MAX_BYTES = 2**22
 MAX_GRID = 10_000
+MAX_ROWS = 1_000_000
+# tomllib's time and memory grow with the square of a dotted key's length.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){16}""")
+_MOST_SUGGESTED = 100
 _LISTS = ("datasets", "methods", "attacks", "metrics")
 _REQUEST = (*_LISTS, "seeds", "epochs", "select")
 _TUNE = ("trials", "timeout", "sampler", "objectives", "trial_seeds", "batch", "prune", "space")
 _SETTINGS = ("dataset", "method", "poisoning", "trials", "seconds", "params")
 _EXPORT_HEADER = "# Winners of gtbench tune. Exporting again replaces this file.\n"
+
+_log = logging.getLogger("gtbench")
 
 Published = Mapping[tuple[str, str, str], Mapping[str, float]]
 """A paper's figures in percent, by the labels of the dataset, method and attack, and by metric."""
@@ -54,28 +63,7 @@ def read_suite(path: str | Path | None) -> Suite:
         return Suite()
     path = _located(path)
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"it is larger than {MAX_BYTES >> 20} MB")
-        content = tomllib.loads(path.read_text("utf-8-sig"))
-        top = _table(
-            content,
-            (*_REQUEST, "description", "notes", "published", "tune", "settings"),
-            "the suite",
-        )
-        request = {key: top[key] for key in _REQUEST if key in top}
-        request |= {key: _expanded(top[key], key) for key in _LISTS if key in top}
-        settings = _as_studies(dict(map(_settings, as_list(top.get("settings")))))
-        _check_names(settings, request, "settings")
-        tune, notes = _table(top.get("tune", {}), _TUNE, "[tune]"), top.get("notes", {})
-        description = top.get("description", "")
-        if not (
-            isinstance(notes, dict)
-            and all(isinstance(t, str) for t in [description, *notes.values()])
-        ):
-            raise ValueError("description must be text, and notes a table with text for datasets")
-        published = {k: v for entry in as_list(top.get("published")) for k, v in _published(entry)}
-        _check_names(published, request, "published")
-        return Suite(request, tune, settings, path, description, notes, published)
+        return _suite(_read_toml(path), path)
     except OSError as error:
         raise RequestError(
             f"Cannot read the suite {path} ({error.strerror}). Give a TOML file, or name datasets "
@@ -90,27 +78,114 @@ def read_suite(path: str | Path | None) -> Suite:
 
 def _located(given: str | Path) -> Path:
     """A name without a folder or an ending is that of an installed suite."""
-    path, suites = Path(given).expanduser(), installed().suites
+    path, suites = Path(given), installed().suites
+    with suppress(RuntimeError):  # ~name, without a user of that name
+        path = path.expanduser()
     if isinstance(given, Path) or path.suffix or path.name != given:
         return path
-    if given.lower() not in suites and not path.is_file():
-        raise RequestError(
-            f"There is no suite '{given}'. {suggest(given.lower(), suites)} A dataset needs -d, "
-            "and a method -m."
+    if given.lower() in suites:
+        return suites[given.lower()]
+    with suppress(OSError):  # too long to be a file's name
+        if path.is_file():
+            return path
+    raise RequestError(
+        f"There is no suite '{given:.80}'. {suggest(given.lower()[:80], suites)} A dataset needs "
+        "-d, and a method -m."
+    )
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"it is larger than {MAX_BYTES >> 20} MB")
+    text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
+    if deep := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, deep.start()) + 1
+        raise ValueError(f"line {line} has a key with more than 16 parts")
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+        lines = text.split("\n")
+        # As a literal, so that a character that only looks like a space shows.
+        quoted = f": {lines[int(place[1]) - 1]!r:.200}" if place else ""
+        raise ValueError(f"it is not TOML. {error!s:.200}{quoted}") from None
+
+
+def _suite(content: dict[str, Any], path: Path) -> Suite:
+    known = (*_REQUEST, "description", "notes", "published", "tune", "settings")
+    top = _table(content, known, "the suite")
+    _check_sizes(top)
+    request = {key: top[key] for key in _REQUEST if key in top}
+    request |= {key: _expanded(top[key], key) for key in _LISTS if key in top}
+    _check_rows(request)
+    labels = {key: {_label(i, key) for i in request[key]} for key in _LISTS if key in request}
+    settings = _all_settings(top.get("settings"))
+    _check_names(settings, labels, "[[settings]]")
+    claims = (claim for entry in as_list(top.get("published")) for claim in _published(entry))
+    published: dict[tuple[str, str, str], dict[str, float]] = {}
+    for which, figures in claims:
+        published.setdefault(which, {}).update(figures)
+    _check_names(published, labels, "[[published]]")
+    description, notes = top.get("description", ""), top.get("notes", {})
+    if not (
+        isinstance(notes, dict) and all(isinstance(t, str) for t in [description, *notes.values()])
+    ):
+        raise ValueError("description must be text, and notes a table with text for datasets")
+    notes = {_label(name, "datasets"): note for name, note in notes.items()}
+    _warn_of_unknown(notes, "dataset", path)
+    _warn_of_unknown({name for figures in published.values() for name in figures}, "metric", path)
+    tune = _table(top.get("tune", {}), _TUNE, "[tune]")
+    return Suite(request, tune, _as_studies(settings), path, description, notes, published)
+
+
+def _check_sizes(value: Any, key: str = "") -> None:
+    """Nothing that is read later has to guard against a value too large to convert or to quote."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            _check_sizes(name, "a key")
+            _check_sizes(inner, key if key == "notes" else name)
+    elif isinstance(value, list):
+        for inner in value:
+            _check_sizes(inner, key)
+    elif isinstance(value, int) and abs(value) >= 2**63:
+        raise ValueError(f"{key} has a whole number of more than 64 bits")
+    elif isinstance(value, str) and len(value) > MAX_LENGTH and key not in ("description", "notes"):
+        raise ValueError(f"{key} has text of more than {MAX_LENGTH:,} characters")
+
+
+def _check_rows(request: dict[str, Any]) -> None:
+    seeds = request.get("seeds", 1)
+    rows = math.prod(len(request.get(key, [])) or 1 for key in _LISTS[:3])
+    if rows * (seeds if isinstance(seeds, int) else len(as_list(seeds))) > MAX_ROWS:
+        raise ValueError(
+            f"its datasets × methods × attacks × seeds are more than {MAX_ROWS:,}. Split it up"
         )
-    return suites.get(given.lower(), path)
+
+
+def _label(named: Any, what: str) -> str:
+    return label_of(named, what.removesuffix("s"), installed())
+
+
+def _labels(dataset: str, method: str, attack: str) -> tuple[str, str, str]:
+    return _label(dataset, "datasets"), _label(method, "methods"), _label(attack, "attacks")
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
 
 
 def _published(entry: Any) -> list[tuple[tuple[str, str, str], dict[str, float]]]:
     """An entry may stand for several attacks, where a paper leaves open which it used."""
-    figures = {"attack": CLEAN} | entry if isinstance(entry, dict) else {}
+    given: dict[str, Any] = entry if isinstance(entry, dict) else {}
+    figures = {"attack": CLEAN} | {key.lower(): value for key, value in given.items()}
     dataset, method, attacks = (figures.pop(key, None) for key in ("dataset", "method", "attack"))
     named = all(isinstance(name, str) for name in [dataset, method, *as_list(attacks)])
-    if not (named and all(isinstance(figure, int | float) for figure in figures.values())):
+    if not (named and all(map(_is_number, figures.values()))):
         raise ValueError("[[published]] needs a dataset, a method, and a number for each metric")
-    numbers: Any = figures
-    names = label_of(str(dataset), {}), label_of(str(method), {})
-    return [((*names, label_of(attack, {})), numbers) for attack in as_list(attacks)]
+    numbers: dict[str, Any] = {_label(name, "metrics"): value for name, value in figures.items()}
+    return [(_labels(str(dataset), str(method), attack), numbers) for attack in as_list(attacks)]
 
 
 def _table(given: Any, known: tuple[str, ...], what: str) -> dict[str, Any]:
@@ -129,6 +204,7 @@ def _expanded(items: Any, what: str) -> list[Any]:
     expanded: list[Any] = []
     for item in as_list(items):
         if isinstance(item, str):
+            _check_count(len(expanded) + 1, what)
             expanded.append(item)
             continue
         if not (isinstance(item, dict) and isinstance(item.get("name"), str)):
@@ -136,25 +212,41 @@ def _expanded(items: Any, what: str) -> list[Any]:
         axes = {key: as_list(values) for key, values in item.items() if key != "name"}
         for key in (key for key, values in axes.items() if not values):
             raise ValueError(f"the list for {key} of {item['name']} is empty")
-        if len(expanded) + math.prod(map(len, axes.values())) > MAX_GRID:
-            raise ValueError(f"{what} expands to more than {MAX_GRID:,} items")
+        longest = {key: max(map(str, values), key=len) for key, values in axes.items()}
+        if len(_label((item["name"], longest), what)) > MAX_LENGTH:
+            raise ValueError(
+                f"{item['name']:.80} and its parameters take more than {MAX_LENGTH:,} characters"
+            )
+        _check_count(len(expanded) + math.prod(map(len, axes.values())), what)
         for values in product(*axes.values()):
             expanded.append((item["name"], dict(zip(axes, values, strict=True))))
     return expanded
 
 
+def _check_count(count: int, what: str) -> None:
+    if count > MAX_GRID:
+        raise ValueError(f"{what} expands to more than {MAX_GRID:,} items")
+
+
 def _settings(given: Any) -> tuple[tuple[str, str, str], Tuned]:
-    entry = {"poisoning": CLEAN} | _table(given, _SETTINGS, "[[settings]]")
+    entry: dict[str, Any] = {"poisoning": CLEAN} | _table(given, _SETTINGS, "[[settings]]")
     kinds = {"dataset": str, "method": str, "poisoning": str, "params": dict}
     if not all(isinstance(entry.get(key), kind) for key, kind in kinds.items()):
         raise ValueError("[[settings]] needs a dataset and a method as text, and a table of params")
     trials, seconds = entry.get("trials"), entry.get("seconds")
-    if not (isinstance(trials, int | None) and isinstance(seconds, int | float | None)):
-        raise ValueError("trials and seconds in [[settings]] must be numbers")
-    params: Any = entry["params"]
-    tuned = Tuned(params, trials, seconds)
-    dataset, method, poisoning = (label_of(entry[key], {}) for key in _SETTINGS[:3])
-    return (dataset, method, poisoning), tuned
+    costs = [cost for cost in (trials, seconds) if cost is not None]
+    if not (isinstance(trials, int | None) and all(_is_number(c) and c >= 0 for c in costs)):
+        raise ValueError("trials and seconds in [[settings]] must be numbers, at least 0")
+    which = _labels(entry["dataset"], entry["method"], entry["poisoning"])
+    return which, Tuned(entry["params"], trials, seconds)
+
+
+def _all_settings(entries: Any) -> Settings:
+    settings: dict[tuple[str, str, str], Tuned] = {}
+    for which, tuned in map(_settings, as_list(entries)):
+        if settings.setdefault(which, tuned) != tuned:
+            raise ValueError(f"[[settings]] has two entries for {', '.join(which)}. Merge them")
+    return settings
 
 
 def _as_studies(settings: Settings) -> Settings:
@@ -162,25 +254,25 @@ def _as_studies(settings: Settings) -> Settings:
     together: dict[tuple[str, str], list[object]] = {}
     for which, tuned in settings.items():
         together.setdefault(which[:2], []).append((which[2], tuned.settings))
-    return {
-        which: replace(t, study=digest(repr(together[which[:2]]))) for which, t in settings.items()
-    }
+    studies = {pair: digest(repr(own)) for pair, own in together.items()}
+    return {which: replace(tuned, study=studies[which[:2]]) for which, tuned in settings.items()}
 
 
-def _check_names(
-    entries: Iterable[tuple[str, str, str]], request: dict[str, Any], key: str
-) -> None:
+def _check_names(entries: Iterable[tuple[str, ...]], labels: dict[str, set[str]], key: str) -> None:
     """An entry for a misspelt name would silently go unused."""
     for which in entries:
         for what, name in zip(_LISTS, which, strict=False):
-            labels = [
-                label_of(item, {}) if isinstance(item, str) else label_of(*item)
-                for item in request.get(what, [])
-            ]
-            if what in request and name not in (*labels, CLEAN):
-                raise ValueError(
-                    f"[[{key}]] names '{name}', which is not in {what}. {suggest(name, labels)}"
-                )
+            if what in labels and name not in labels[what] and (what, name) != ("attacks", CLEAN):
+                advice = suggest(name, sorted(labels[what])[:_MOST_SUGGESTED])
+                raise ValueError(f"{key} names '{name:.200}', which is not in {what}. {advice}")
+
+
+def _warn_of_unknown(labels: Iterable[str], kind: str, path: Path) -> None:
+    """No error, since Python may yet pass a class of that name."""
+    registry = installed()
+    if unknown := [label for label in labels if not registry.get(kind, parse(label)[0])]:
+        advice = suggest(min(unknown), registry.entries[kind])
+        _log.warning("%s: no installed %s is called '%s'. %s", path, kind, min(unknown), advice)
 
 
 def check_export(path: Path, request: Request) -> None:

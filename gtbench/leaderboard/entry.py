@@ -16,6 +16,7 @@ from torch import Tensor
 from gtbench.files import digest
 
 MAX_BYTES = 2**22
+MAX_VALUES = 100_000  # pydantic describes every wrong one, at over a kilobyte each
 
 Text = Annotated[str, Field(max_length=2000)]
 Amount = Annotated[float, Field(ge=0, le=1e15)]
@@ -92,9 +93,12 @@ def read_entry(path: Path) -> Entry:
     try:
         if not path.is_file() or path.is_symlink() or path.stat().st_size > MAX_BYTES:
             raise Rejected(f"it is not a plain file of at most {MAX_BYTES >> 20} MB")
-        return Entry.model_validate_json(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        if text.count(",") >= MAX_VALUES:
+            raise Rejected(f"it holds more than {MAX_VALUES:,} values")
+        return Entry.model_validate_json(text)
     except ValidationError as error:
-        first = error.errors()[0]
+        first = error.errors(include_url=False, include_context=False, include_input=False)[0]
         where = ".".join(map(str, first["loc"]))[:200] or "the file"
         raise Rejected(f"it is malformed: {where}: {first['msg']}") from None
     except (OSError, UnicodeError) as error:

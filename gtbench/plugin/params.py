@@ -70,6 +70,7 @@ class Parameter:
 
     def convert(self, given: Any) -> Any:
         """The value that `given`, often text, stands for. Raises ValueError if it is not valid."""
+        remark = ""
         for kind in self._alternatives():
             try:
                 value = _convert(given, kind)
@@ -77,7 +78,8 @@ class Parameter:
                 continue
             if not isinstance(value, int | float) or self._within_bounds(value):
                 return value
-        raise ValueError(f"{self.name} must be {self.allowed()}; got {given!r}")
+            remark = ", which is too large" if _too_large(value) else ""
+        raise ValueError(f"{self.name} must be {self.allowed()}; got {given!r:.80}{remark}")
 
     def _alternatives(self) -> list[Any]:
         """Types and literal values; none comes last."""
@@ -93,11 +95,17 @@ class Parameter:
     def _within_bounds(self, value: float) -> bool:
         # Infinity is valid only where the declaration names it as the maximum.
         return (
-            (value <= self.max if self.max is not None else abs(value) < math.inf)
+            not math.isnan(value)
+            and (value <= self.max if self.max is not None else not _too_large(value))
             and (self.min is None or value >= self.min)
             and (self.above is None or value > self.above)
             and (self.below is None or value < self.below)
         )
+
+
+def _too_large(value: float) -> bool:
+    """For torch, which would raise an overflow in the middle of a run."""
+    return abs(value) >= (2**63 if isinstance(value, int) else 1e35)
 
 
 def _typed(value: Any) -> str:
@@ -169,7 +177,7 @@ def find_parameter(params_class: type, key: str) -> Parameter:
     by_spelling = {name.lower(): parameter for name, parameter in declared.items()}
     if found := declared.get(key) or by_spelling.get(spelling):
         return found
-    raise ValueError(f"there is no parameter '{key}'. {suggest(spelling, declared)}")
+    raise ValueError(f"there is no parameter '{key!s:.80}'. {suggest(spelling[:80], declared)}")
 
 
 def build_params(params_class: type, given: Mapping[str, Any], owner: str) -> Any:

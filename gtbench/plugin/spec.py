@@ -15,6 +15,8 @@ from gtbench.plugin.registry import Registry
 
 C = TypeVar("C", bound=Component)
 
+MAX_LENGTH = 2000  # of a name with its parameters; a leaderboard entry holds no longer one
+
 # Text, a class, or either of them with a mapping of parameters.
 Named = str | type[C] | tuple[str | type[C], Mapping[str, Any]]
 
@@ -49,22 +51,26 @@ class Spec(Generic[C]):
 
 
 def parse(text: str) -> tuple[str, dict[str, str]]:
+    if len(text) > MAX_LENGTH:
+        raise RequestError(f"'{text[:40]}…' is longer than {MAX_LENGTH:,} characters. Shorten it.")
     name, _, rest = text.partition(":")
     given: dict[str, str] = {}
     for item in filter(None, map(str.strip, rest.split(","))):
         key, equals, value = (part.strip() for part in item.partition("="))
         if not (key and equals):
-            raise RequestError(f"In '{text}', write '{item}' as key=value.")
+            raise RequestError(f"In '{text}', write '{item:.80}' as key=value.")
         if key in given:
-            raise RequestError(f"In '{text}', {key} is given twice.")
+            raise RequestError(f"In '{text}', {key:.80} is given twice.")
         given[key] = value
     return name.strip(), given
 
 
-def label_of(text: str, more: Mapping[str, Any]) -> str:
-    """The label that results get for `text` with `more` parameters."""
+def label_of(named: Any, kind: str, registry: Registry) -> str:
+    """The label that results get for text, or text with parameters. It imports nothing."""
+    text, more = split_params(named)
     name, given = parse(text)
-    return _label(name.lower(), given | dict(more))
+    entry = registry.get(kind, name)
+    return _label(entry.name if entry else name.lower(), given | dict(more))
 
 
 def base_name(label: str) -> str:
@@ -100,7 +106,7 @@ def resolve(
         raise RequestError(
             f"{cls!r:.80} is not a {kind}. Give a name, or a subclass of gtbench.{base.__name__}."
         )
-    given |= extra
+    given |= {str(key): value for key, value in extra.items()}
     label = _label(name, given)
     stated = {key.lower() for key in given}
     given |= {key: value for key, value in (defaults or {}).items() if key not in stated}
