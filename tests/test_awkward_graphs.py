@@ -18,6 +18,7 @@ PLAIN = graph_arrays(nodes=72)
 NODES, Y, GROUPS = torch.arange(72), PLAIN["y"], PLAIN["sensitive"]
 NO_EDGES = {"edge_index": torch.empty(2, 0)}
 HUB = {"edge_index": torch.stack([0 * NODES, NODES])[:, :50]}  # the other nodes are isolated
+STAR = {"edge_index": torch.stack([0 * NODES, NODES])}
 CONSTANT = {"x": torch.ones(72, 3)}
 QUICK_ATTACKS = {
     "metattack": "metattack:steps=2",
@@ -76,6 +77,13 @@ def test_every_attack_is_scored_or_skipped(run, name):
     assert_scored_or_explained(run(graph_with(AWKWARD[name]), "gcn", attacks, epochs=2))
 
 
+def test_unscaled_features_are_pointed_out_if_large_and_refused_if_huge(run, caplog):
+    run(graph_with(scaled(1e6)), "majority")
+    assert "graph has features up to" in caplog.text
+    with pytest.raises(gtbench.RequestError, match="Give the dataset scale=standard"):
+        run(graph_with(scaled(1e30)), "gcn")
+
+
 def test_scaling_makes_huge_features_ordinary(run):
     huge, ordinary = (
         scores(run((graph_with(scaled(factor)), {"scale": "standard"}), "gcn", "feature-noise"))
@@ -96,6 +104,7 @@ def test_a_set_of_one_class_is_refused(run, split):
         (NO_EDGES, "random-edges", "less than one of the graph's 0 edges"),
         (HUB, "random-edges:preserve_degrees=true", "no two edges whose ends can be swapped"),
         (NO_EDGES, "nettack:degree=-1,targets=2", "no flip at a target is allowed"),
+        (STAR, "metattack:steps=2,degree_test=true", "no flip is allowed"),
         (CONSTANT, "feature-noise", "every feature that it may change is constant"),
         ({}, "label-noise:rate=0.01", "less than one of the 24 training labels"),
         ({}, "sensitive-noise:rate=0.02,balanced=true", "less than one of the nodes"),

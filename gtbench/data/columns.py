@@ -8,10 +8,17 @@ from gtbench.errors import RequestError
 from gtbench.graph.graph import Graph
 from gtbench.plugin.dataset import Scale
 
+_LARGEST = 1e15  # not far above, squared gradients overflow and Adam silently stops moving
+
 
 def scale_features(graph: Graph, how: Scale) -> Graph:
     """Scale each column over all nodes. Constant columns become 0; sensitive ones are left."""
     if how == "none":
+        if (largest := max(abs(float(bound)) for bound in graph.x.aminmax())) > _LARGEST:
+            raise RequestError(
+                f"its features reach {largest:.3g}, too large to train on in single precision. "
+                "Give the dataset scale=standard."
+            )
         return graph
     x = scaled(graph.x, how)
     x[:, graph.sensitive_columns] = graph.x[:, graph.sensitive_columns]

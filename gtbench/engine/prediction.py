@@ -101,7 +101,8 @@ class Predictor:
             if part in changed and self._is_blind_to(part):
                 raise RunError(
                     f"its logits stay the same without any {part}, so it would look perfectly "
-                    f"robust. Read them from forward()'s graph, or set ignores_{part} = True"
+                    f"robust. Read them from forward()'s graph, or set ignores_{part} = True. "
+                    "If the features are large, give the dataset scale=standard"
                 )
 
     def _is_blind_to(self, part: str) -> bool:

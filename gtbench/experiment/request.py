@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import numbers
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -33,6 +34,9 @@ DEFAULT_DATASETS = ("synthetic",)
 DEFAULT_METHODS = ("mlp", "gcn", "dict")
 DEFAULT_ATTACKS = ("random-edges:rate=0.4",)
 MAX_SEEDS = 10_000
+_LARGE_FEATURE = 1000
+
+_log = logging.getLogger("gtbench")
 
 
 @dataclass(frozen=True)
@@ -188,7 +192,16 @@ def _dataset(item: Any, registry: Registry) -> Spec[Dataset]:
             scale: Scale = param("none")
 
         def load(self) -> Graph:
-            return as_graph(given)
+            graph = as_graph(given)
+            largest = max(abs(float(bound)) for bound in graph.x.aminmax())
+            if "scale" not in options and largest > _LARGE_FEATURE:
+                _log.warning(
+                    "%s has features up to %.3g, on which methods train badly. Pass "
+                    '(data, {"scale": "standard"}), or "none" to keep them.',
+                    self.name,
+                    largest,
+                )
+            return graph
 
     return resolve((InMemory, options), Dataset, registry)
 

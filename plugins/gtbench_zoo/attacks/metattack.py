@@ -43,6 +43,9 @@ class Metattack(FlipsEdges):
 
     def perturb(self, graph: Graph) -> gtbench.Perturbation:
         flips = list(islice(self.sequence(graph, Surrogate(graph).labels), self.flips(graph)))
+        if self.params.rate and not flips:
+            advice = ". Try degree_test=false" if self.params.degree_test else ""
+            raise gtbench.Skip(f"no flip is allowed{advice}")
         return gtbench.Perturbation(edges=torch.tensor(flips, dtype=torch.long).view(-1, 2).T)
 
     def sequence(self, graph: Graph, labels: Tensor) -> Iterator[tuple[int, int]]:

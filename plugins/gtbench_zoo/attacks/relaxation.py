@@ -83,5 +83,8 @@ class Search:
     def rounded(self, keys: Tensor, chances: Tensor) -> gtbench.Perturbation:
         chosen = best_draw(chances, self.budget, lambda which: self.harm_of_flips(keys[which]))
         if len(chosen) == 0:
-            raise gtbench.Skip("its gradient is zero for every pair that was tried")
+            raise gtbench.Skip(
+                "its gradient is zero for every pair that was tried. If the features are large, "
+                "give the dataset scale=standard"
+            )
         return gtbench.Perturbation(edges=nn.key_pairs(keys[chosen], self.graph.num_nodes))
