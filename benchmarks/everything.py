@@ -33,6 +33,7 @@ SHORT_ATTACKS = {
     "pgd": "pgd:steps=10",
     "prbcd": "prbcd:steps=10",
     "feature-pgd": "feature-pgd:steps=10",
+    "nettack": "nettack:targets=100",
     "metattack": "metattack:rate=0.001",
 }
 COMMANDS = ("cached-run", "tune", "report", "data-show")

@@ -21,6 +21,7 @@ from gtbench_zoo.methods.fairsin import other_group_means
 from gtbench_zoo.methods.ntfc import shrinkage
 from gtbench_zoo.parts import spectrum
 from gtbench_zoo.parts.groups import SoftGap
+from gtbench_zoo.parts.remembering import remembered
 from helpers import dense, fitted, in_float64, random_graph
 
 bce = F.binary_cross_entropy_with_logits
@@ -320,3 +321,18 @@ def test_fairgb_mixes_counterfactual_pairs_that_only_listen(eta):
     assert not drawn[:, 60:].any()
     assert (drawn[60:, :60] <= real[train]).all()
     assert 0.6 < drawn[60:].sum() / real[train].sum() < 1
+
+
+def test_work_on_the_edges_is_remembered_by_their_content():
+    calls = []
+
+    @remembered
+    def total(adj, factor):
+        calls.append(factor)
+        return factor * float(adj.weights.sum())
+
+    adj = random_graph().adj
+    entries, halved = len(adj.weights), adj.with_weights(adj.weights / 2)
+    asked = [(adj, 1), (adj.copy_to(adj.weights.device), 1), (adj, 2), (halved, 1), (adj, 1)]
+    assert [total(*each) / entries for each in asked] == [1, 1, 2, 0.5, 1]
+    assert calls == [1, 2, 1]

@@ -41,14 +41,15 @@ class Placement:
             from gtbench.experiment.cluster import RayCluster
 
             return RayCluster(self.cluster, first, plugins)
-        jobs = self.jobs or (1 if first.type == "cuda" else None)
-        if len(self.devices) == 1 and jobs == 1:
+        if len(self.devices) == 1 and (first.type == "cuda" or self.jobs == 1):
             return InProcess(first)
-        import loky  # counts only the cores that a container or a scheduler grants
-
         from gtbench.experiment.pool import ProcessPool
 
-        return ProcessPool(self.devices * (jobs or loky.cpu_count()))
+        if first.type == "cuda":
+            return ProcessPool(self.devices)
+        import loky  # counts only the cores that a container or a scheduler grants
+
+        return ProcessPool(self.devices * (self.jobs or loky.cpu_count()))
 
     def __str__(self) -> str:
         devices = ", ".join(map(str, self.devices))

@@ -32,7 +32,6 @@ class ProcessPool(Executor):
         """`devices` has an entry for each worker."""
         self._vacant = list(devices)
         self._size = self._limit = len(devices)
-        self._devices = len(set(devices))
         self._workers: list[Worker] = []
         self._idle: list[Worker] = []
         self._flights: dict[object, _Flight] = {}
@@ -65,7 +64,7 @@ class ProcessPool(Executor):
             group = max(self._pending, key=lambda group: self._seconds.get(group.label, math.inf))
             worker = self._free_worker()
             queue = self._pending[group]
-            count = min(len(queue), jobs_at_once(group, worker.device, self._devices))
+            count = min(len(queue), jobs_at_once(group, worker.device, self._size))
             jobs = [queue.popleft() for _ in range(count)]
             if not queue:
                 del self._pending[group]

@@ -18,6 +18,12 @@ def _summary(degrees: Degrees) -> tuple[Numbers, Numbers]:
     return counted, counted * np.log(np.maximum(degrees, 1))
 
 
+def _totals(degrees: Degrees) -> Numbers:
+    """The sums of `_summary` over all nodes."""
+    nodes = np.bincount(degrees)
+    return np.stack(_summary(np.arange(len(nodes)))) @ nodes
+
+
 def _log_likelihood(count: Numbers, logs: Numbers) -> Numbers:
     exponent = 1 + count / (logs - count * math.log(_LEAST_DEGREE - 0.5))
     return count * (np.log(exponent) + exponent * math.log(_LEAST_DEGREE)) - (exponent + 1) * logs
@@ -27,11 +33,13 @@ def passes(
     clean: Degrees, current: Degrees, first: Degrees, second: Degrees, sign: Degrees
 ) -> NDArray[np.bool_]:
     """For flips whose ends have the degrees `first` and `second`; `sign` is -1 for a removal."""
-    before = np.sum(_summary(clean), axis=1)
+    before = _totals(clean)
     after = [
-        now.sum() + new_first - old_first + new_second - old_second
+        now + new_first - old_first + new_second - old_second
         for now, new_first, old_first, new_second, old_second in zip(
-            *map(_summary, (current, first + sign, first, second + sign, second)), strict=True
+            _totals(current),
+            *map(_summary, (first + sign, first, second + sign, second)),
+            strict=True,
         )
     ]
     with np.errstate(invalid="ignore", divide="ignore"):
