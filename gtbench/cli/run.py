@@ -9,10 +9,10 @@ from gtbench.cli import options
 
 def run(
     suite: options.SuiteName = None,
-    dataset: options.Datasets = None,
-    method: options.Methods = None,
-    attack: options.Attacks = None,
-    metric: options.Metrics = None,
+    datasets: options.Datasets = None,
+    methods: options.Methods = None,
+    attacks: options.Attacks = None,
+    metrics: options.Metrics = None,
     tuned: Annotated[bool, typer.Option("--tuned", help="Use each study's winner.")] = False,
     seeds: options.Seeds = None,
     epochs: options.Epochs = None,
@@ -30,18 +30,16 @@ def run(
 
     Without -d and -m, compares MLP, GCN and DICT on the built-in graph, under edge noise.
     """
+    arguments = dict(locals())
+
     from gtbench.cli import work
     from gtbench.experiment.api import plan_for, request_from
     from gtbench.experiment.execute import execute
     from gtbench.experiment.suite import read_suite
     from gtbench.store.records import Store
 
-    what = {"datasets": dataset, "methods": method, "attacks": attack, "metrics": metric}
-    how = {"seeds": seeds, "epochs": epochs, "select": select}
-    where = {"device": device, "jobs": jobs, "cluster": cluster, "shard": shard}
-    registry = options.registry_with(plugin)
-    written = read_suite(suite)
-    request = request_from(registry, written, what | how | where)
+    registry, written = options.registry_with(plugin), read_suite(suite)
+    request = request_from(registry, written, arguments)
     work.say_unused(request)
     plan = plan_for(request, Store(store), tuned, work.for_scale(request))
     if dry_run:

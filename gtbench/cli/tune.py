@@ -10,19 +10,20 @@ from gtbench.cli import options
 
 def tune(
     suite: options.SuiteName = None,
-    dataset: options.Datasets = None,
-    method: options.Methods = None,
-    attack: options.Attacks = None,
-    metric: options.Metrics = None,
+    datasets: options.Datasets = None,
+    methods: options.Methods = None,
+    attacks: options.Attacks = None,
+    metrics: options.Metrics = None,
     trials: Annotated[
         int | None, typer.Option(metavar="N", help="Trials in each study. [default: 50]")
     ] = None,
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Time for each study.")
     ] = None,
-    objective: Annotated[
+    objectives: Annotated[
         list[str] | None,
         typer.Option(
+            "--objective",
             metavar="SUM",
             help="What picks trials, if not --select: 'accuracy + attacked_accuracy'. "
             "Repeat it for a front.",
@@ -63,25 +64,21 @@ def tune(
 
     Parameters given with -m stay fixed. The same command with more trials continues the studies.
     """
+    arguments = dict(locals())
+
     from gtbench.cli import output, work
     from gtbench.experiment.api import tuner_for
     from gtbench.experiment.execute import execute
     from gtbench.experiment.suite import read_suite
     from gtbench.report.studies import study_tables
-    from gtbench.store.records import Store
 
-    what = {"datasets": dataset, "methods": method, "attacks": attack, "metrics": metric}
-    how = {"seeds": seeds, "epochs": epochs, "select": select}
-    where = {"device": device, "jobs": jobs, "cluster": cluster, "shard": shard}
-    budget = {"trials": trials, "timeout": timeout, "trial_seeds": trial_seeds, "batch": batch}
-    search = {"objectives": objective, "sampler": sampler, "prune": prune, "storage": storage}
-    registry, arguments = options.registry_with(plugin), what | how | where
-    written = read_suite(suite)
-    tuner = tuner_for(registry, written, arguments, budget | search, Store(store), export)
+    registry, written = options.registry_with(plugin), read_suite(suite)
+    tuner = tuner_for(registry, written, arguments)
+    work.say_unused(tuner.request)
     if dry_run:
         work.list_trials(tuner)
         return
-    with work.resumable(Store(store)), tuner.request.executor() as executor:
+    with work.resumable(tuner.store), tuner.request.executor() as executor:
         tuner.run(executor, show_progress=True)
         work.say_trials(tuner)
         plan = tuner.final_plan(work.for_scale(tuner.request))

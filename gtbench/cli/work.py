@@ -107,13 +107,9 @@ def _obstacle(cell: Cell) -> str | None:
 def _state(cell: Cell, store: Store) -> str:
     if cell.obstacle:
         return "skipped"
-    if cell.attack and cell.attack.params.mode == "evasion":
-        return (
-            "cached"
-            if cell.evasion_key and store.get("evasions", cell.evasion_key)
-            else "to attack"
-        )
-    return "cached" if cell.run and store.get("runs", cell.run.key) else "to train"
+    if cell.record_in(store):
+        return "cached"
+    return "to attack" if cell.attack and cell.attack.params.mode == "evasion" else "to train"
 
 
 def list_trials(tuner: Tuner) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -65,10 +66,7 @@ def run(
     status; `frame.attrs["notes"]` gives the reasons, and the selection rules are in
     `frame.attrs["select"]`.
     """
-    what = {"datasets": datasets, "methods": methods, "attacks": attacks, "metrics": metrics}
-    how = {"seeds": seeds, "epochs": epochs, "select": select}
-    where = {"device": device, "jobs": jobs, "cluster": cluster, "shard": shard}
-    request = request_from(installed(), read_suite(suite), what | how | where)
+    request = request_from(installed(), read_suite(suite), locals())
     plan = plan_for(request, Store(store), tuned)
     with request.executor() as executor:
         return _results(plan, executor, progress)
@@ -107,16 +105,7 @@ def tune(
     parameter: `{"gcn": {"hidden": [16, 64], "lr": (0.001, 0.1)}}`. `frame.attrs["studies"]` holds
     each study's trials, front, parameter importance and the number of its winner.
     """
-    what = {"datasets": datasets, "methods": methods, "attacks": attacks, "metrics": metrics}
-    how = {"seeds": seeds, "epochs": epochs, "select": select}
-    where = {"device": device, "jobs": jobs, "cluster": cluster, "shard": shard}
-    budget = {"trials": trials, "timeout": timeout, "trial_seeds": trial_seeds, "batch": batch}
-    search = {"objectives": objectives, "sampler": sampler, "prune": prune, "space": space}
-    options = budget | search | {"storage": storage}
-    path = None if export is None else Path(export)
-    tuner = tuner_for(
-        installed(), read_suite(suite), what | how | where, options, Store(store), path
-    )
+    tuner = tuner_for(installed(), read_suite(suite), locals())
     with tuner.request.executor() as executor:
         tuner.run(executor, progress)
         frame = _results(tuner.final_plan(), executor, progress)
@@ -137,12 +126,15 @@ def load(store: str | Path = "results", metrics: Any = None) -> pd.DataFrame:
     return as_frame(stored_rows(Store(store), chosen), chosen)
 
 
-def _stated(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in arguments.items() if value is not None}
+def _stated(arguments: Mapping[str, Any], taker: Callable[..., object]) -> dict[str, Any]:
+    """The arguments that were given, of those that `taker` has a parameter for."""
+    names = inspect.signature(taker).parameters
+    return {name: arguments[name] for name in names if arguments.get(name) is not None}
 
 
 def request_from(registry: Registry, suite: Suite, arguments: Mapping[str, Any]) -> Request:
-    merged = suite.request | _stated(arguments)
+    """`arguments` are those of a command or a function, by name. They override the suite's."""
+    merged = suite.request | _stated(arguments, make_request)
     if suite.path and not (merged.get("datasets") or merged.get("methods")):
         raise RequestError(f"{suite.path} names no datasets and no methods. Add some.")
     return with_settings(make_request(registry, **merged), suite.settings)
@@ -179,28 +171,27 @@ def stored_request(request: Request, store: Store, tuned: bool) -> tuple[Plan, l
         if tuned:
             there = replace(there, tuned=stored_winners(there, datasets, store, required=False))
         plan = Plan(there, store, datasets)
-        found.append((plan, collect(plan, None)))
+        rows = collect(plan, None)
+        if all(row.status == "ok" for row in rows):
+            return plan, rows
+        found.append((plan, rows))
     return max(found, key=lambda pair: sum(row.status == "ok" for row in pair[1]))
 
 
-def tuner_for(
-    registry: Registry,
-    suite: Suite,
-    arguments: Mapping[str, Any],
-    options: Mapping[str, Any],
-    store: Store,
-    export: Path | None,
-) -> Tuner:
+def tuner_for(registry: Registry, suite: Suite, arguments: Mapping[str, Any]) -> Tuner:
+    """`arguments` are those of `gtbench.tune`."""
     from gtbench.experiment.tuning.tuner import Tuner  # only tuning pays for importing Optuna
 
-    request, stated = request_from(registry, suite, arguments), _stated(options)
+    request, stated = request_from(registry, suite, arguments), _stated(arguments, make_options)
     inherited = dict(suite.tune)
     if stated.keys() & {"trials", "timeout"}:  # either one replaces the suite's whole budget
         inherited |= {"trials": None, "timeout": None}
     if arguments.get("methods") and isinstance(spaces := inherited.get("space"), dict):
         names = names_of(request.methods)
         inherited["space"] = {name: space for name, space in spaces.items() if name in names}
-    return Tuner(request, make_options(request, **inherited | stated), store, export)
+    options = make_options(request, **inherited | stated)
+    export = None if arguments["export"] is None else Path(arguments["export"])
+    return Tuner(request, options, Store(arguments["store"]), export)
 
 
 def _results(plan: Plan, executor: Executor, progress: bool) -> pd.DataFrame:

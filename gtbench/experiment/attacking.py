@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
@@ -9,11 +10,11 @@ from typing import Any
 import torch
 
 from gtbench.engine.attacking import audited, draw, plan_attack
-from gtbench.engine.job import AttackJob, Drawn, Failure
+from gtbench.engine.job import AttackJob, Drawn, Failure, Outcome, Task
 from gtbench.errors import RequestError, Skip
 from gtbench.experiment.data import Data
-from gtbench.experiment.executors import Executor, Group, InProcess
-from gtbench.experiment.progress import ProgressBar
+from gtbench.experiment.dispatch import Dispatch
+from gtbench.experiment.executors import Executor, InProcess
 from gtbench.files import digest
 from gtbench.graph.perturbation import Perturbation
 from gtbench.plugin.attack import AdaptiveAttack, Attack
@@ -110,38 +111,55 @@ class PlannedAttack:
                 return
 
 
-def draw_outstanding(
-    attacks: list[PlannedAttack], store: Store, executor: Executor, show_progress: bool
-) -> None:
-    """Leaves each transfer attack with its record or its failure."""
-    here = [attack for attack in attacks if attack.spec.cls.reads_files]
-    if here and not isinstance(executor, InProcess):
-        draw_outstanding(here, store, InProcess(here[0].device), show_progress)
-    families: dict[str, list[PlannedAttack]] = {}
-    for attack in attacks:
-        if attack.outstanding and attack.spec.cls.nested:
-            attack.take_from_larger()
-        if attack.outstanding:
-            families.setdefault(attack.family, []).append(attack)
-    groups: dict[tuple[Data, str], Group] = {}
-    for family in families.values():
-        family.sort(key=lambda attack: -attack.job.budget.edges)
-        data, label = family[0].data, family[0].spec.label
-        group = Group(f"{label} on {data.spec.label}", data.for_methods, [])
-        groups.setdefault((data, label), group).jobs.append(family[0].job)
-    if groups:
-        store.check_writable()
-    with ProgressBar(list(groups.values()), show_progress, "attacks") as bar:
-        for job, outcome in executor.run(groups.values(), bar.on_epochs):
+class PlannedAttacks:
+    """The attacks of a plan or a tuner. Each is planned once, however many methods meet it."""
+
+    def __init__(self, store: Store, device: torch.device) -> None:
+        self._store, self._device = store, device
+        self._planned: dict[tuple[Data, str, int], PlannedAttack] = {}
+
+    def __iter__(self) -> Iterator[PlannedAttack]:
+        return iter(self._planned.values())
+
+    def plan(self, spec: Spec[Attack], data: Data, seed: int) -> PlannedAttack:
+        which = (data, spec.label, seed)
+        if which not in self._planned:
+            self._planned[which] = PlannedAttack(spec, data, seed, self._store, self._device)
+        return self._planned[which]
+
+    def draw(self, executor: Executor, show_progress: bool) -> None:
+        """Leaves each transfer attack with its record or its failure."""
+        if not isinstance(executor, InProcess):
+            here = [attack for attack in self if attack.spec.cls.reads_files]
+            self._draw(here, InProcess(self._device), show_progress)
+        self._draw(self, executor, show_progress)
+        for attack in self:
+            if attack.failure and not attack.failure.skipped:
+                label, data, seed = attack.spec.label, attack.data, attack.seed
+                meta = {"dataset": data.spec.label, "attack": {"label": label}, "seed": seed}
+                self._store.put_failure(digest(data.key, label, seed), meta, attack.failure)
+
+    def _draw(
+        self, attacks: Iterable[PlannedAttack], executor: Executor, show_progress: bool
+    ) -> None:
+        """Of a nested attack's budgets only the largest is drawn."""
+        families: dict[str, list[PlannedAttack]] = {}
+        for attack in attacks:
+            if attack.outstanding and attack.spec.cls.nested:
+                attack.take_from_larger()
+            if attack.outstanding:
+                families.setdefault(attack.family, []).append(attack)
+        dispatch = Dispatch(self._store, "attacks")
+        for family in families.values():
+            family.sort(key=lambda attack: -attack.job.budget.edges)
+            dispatch.add(family[0].job, family[0].spec.label, family[0].data)
+
+        def keep(job: Task, outcome: Outcome) -> None:
             drawn = outcome.failure or outcome.drawn[job.key]
             for position, attack in enumerate(families[job.key]):
                 if position and attack.spec.cls.nested and isinstance(drawn, Drawn):
                     attack.take_from_larger()
                 else:
                     attack.keep(drawn)
-            bar.on_finished(job)
-    for attack in attacks:
-        if attack.failure and not attack.failure.skipped:
-            label, data = attack.spec.label, attack.data
-            meta = {"dataset": data.spec.label, "attack": {"label": label}, "seed": attack.seed}
-            store.put_failure(digest(data.key, label, attack.seed), meta, attack.failure)
+
+        dispatch.run(executor, show_progress, keep)

@@ -5,13 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+import torch
+
 from gtbench.data.loading import load_dataset, load_graph
+from gtbench.engine.job import Failure
 from gtbench.engine.selection import Rule, choose_rule
 from gtbench.errors import RequestError
 from gtbench.experiment.request import Request
 from gtbench.graph.graph import Graph
 from gtbench.plugin.dataset import Dataset
 from gtbench.plugin.imported import IMPORTED
+from gtbench.plugin.method import Method
 from gtbench.plugin.registry import installed
 from gtbench.plugin.spec import Spec
 from gtbench.store import keys
@@ -40,6 +44,11 @@ class Data:
         )
         aimed.for_methods = self.for_methods
         return aimed
+
+    def obstacle_to(self, method: Spec[Method], device: torch.device) -> Failure | None:
+        """Why the method is skipped here, if it is."""
+        reason = method.cls.needs.unmet_by(self.graph, device.type == "cuda")
+        return Failure(reason, skipped=True) if reason else None
 
 
 def load_all(request: Request) -> list[Data]:

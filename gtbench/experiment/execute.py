@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from gtbench.engine.job import Failure, Outcome, Tensors, Training
-from gtbench.experiment.attacking import draw_outstanding
-from gtbench.experiment.data import Data
-from gtbench.experiment.executors import Executor, Group
+from gtbench.engine.job import Failure, Outcome, Task, Tensors, Training
+from gtbench.experiment.dispatch import Dispatch
+from gtbench.experiment.executors import Executor
 from gtbench.experiment.plan import Plan, Run
-from gtbench.experiment.progress import ProgressBar
 from gtbench.experiment.request import Request
 from gtbench.files import digest
 from gtbench.graph.perturbation import Perturbation
@@ -33,21 +32,14 @@ class Work:
 def execute(plan: Plan, executor: Executor, show_progress: bool) -> Work:
     store, work, started = plan.store, Work(), time.perf_counter()
     _store_truths(plan)
-    draw_outstanding(plan.attacks, store, executor, show_progress)
+    plan.attacks.draw(executor, show_progress)
     _store_winners(plan)
-    groups: dict[tuple[Data, str], Group] = {}
+    dispatch = Dispatch(store, "runs")
     for run in dict.fromkeys(cell.run for cell in plan.cells if cell.run):
         if job := run.job(store):
-            label = f"{run.method.label} on {run.data.spec.label}"
-            group = Group(label, run.data.for_methods, [])
-            groups.setdefault((run.data, run.method.label), group).jobs.append(job)
-    work.did_anything = bool(groups)
-    if groups:
-        store.check_writable()
-    with ProgressBar(list(groups.values()), show_progress, "runs") as bar:
-        for task, outcome in executor.run(groups.values(), bar.on_epochs):
-            _store_outcome(plan, plan.runs[task.key], outcome, work)
-            bar.on_finished(task)
+            dispatch.add(job, run.method.label, run.data)
+    work.did_anything = bool(dispatch.groups)
+    dispatch.run(executor, show_progress, partial(_store_outcome, plan, work))
     work.seconds = time.perf_counter() - started
     return work
 
@@ -79,8 +71,8 @@ def _store_winners(plan: Plan) -> None:
                 plan.store.put("winners", key, meta)
 
 
-def _store_outcome(plan: Plan, run: Run, outcome: Outcome, work: Work) -> None:
-    store, training = plan.store, outcome.training
+def _store_outcome(plan: Plan, work: Work, job: Task, outcome: Outcome) -> None:
+    store, run, training = plan.store, plan.runs[job.key], outcome.training
     meta = _describe(run, plan.request)
     if training is not None:
         work.trained.add(run.key)

@@ -8,14 +8,14 @@ from functools import cached_property
 from itertools import product
 
 from gtbench.engine.job import Failure, Job
-from gtbench.experiment.attacking import PlannedAttack
+from gtbench.experiment.attacking import PlannedAttack, PlannedAttacks
 from gtbench.experiment.data import Data
 from gtbench.experiment.request import Request, Tuned
 from gtbench.plugin.attack import Attack
 from gtbench.plugin.method import Method
 from gtbench.plugin.spec import Spec
 from gtbench.store import keys
-from gtbench.store.records import Store
+from gtbench.store.records import Record, Store
 
 Unit = tuple[int, Data, str]
 """A seed, a dataset and a method's label: the runs that stay together in one shard."""
@@ -69,6 +69,12 @@ class Cell:
     obstacle: Failure | None = None
     tuned: Tuned | None = None
 
+    def record_in(self, store: Store) -> Record | None:
+        """The record that holds its predictions."""
+        if self.evasion_key:
+            return store.get("evasions", self.evasion_key)
+        return store.get("runs", self.run.key) if self.run else None
+
 
 class Plan:
     """Making a plan loads the data and checks the attacks' budgets. It writes nothing."""
@@ -98,17 +104,13 @@ class Plan:
             for method in scale
             if label == labels[0]
         }
-        self._attacks: dict[tuple[Data, str, int], PlannedAttack] = {}
+        self.attacks = PlannedAttacks(store, request.device)
         self._blank = [
             cell
             for data in self.datasets
             for method in [*request.methods, *scale]
             for cell in self._blank_cells(data, method)
         ]
-
-    @property
-    def attacks(self) -> list[PlannedAttack]:
-        return list(self._attacks.values())
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -119,19 +121,14 @@ class Plan:
         request = self.request
         seeds = [seed for seed in request.seeds if (seed, data, method.label) in self._units]
         cells = [Cell(data, method, a, seed) for a in [None, *request.attacks] for seed in seeds]
-        if reason := method.cls.needs.unmet_by(data.graph, request.device.type == "cuda"):
-            return [replace(cell, obstacle=Failure(reason, skipped=True)) for cell in cells]
-        return [replace(cell, planned=self._planned(cell)) for cell in cells]
-
-    def _planned(self, cell: Cell) -> PlannedAttack | None:
-        if cell.attack is None:
-            return None
-        which = (cell.data, cell.attack.label, cell.seed)
-        if which not in self._attacks:
-            self._attacks[which] = PlannedAttack(
-                cell.attack, cell.data, cell.seed, self.store, self.request.device
-            )
-        return self._attacks[which]
+        if obstacle := data.obstacle_to(method, request.device):
+            return [replace(cell, obstacle=obstacle) for cell in cells]
+        return [
+            replace(cell, planned=self.attacks.plan(cell.attack, data, cell.seed))
+            if cell.attack
+            else cell
+            for cell in cells
+        ]
 
     def _filled(self, cell: Cell) -> Cell:
         attack = cell.planned

@@ -64,7 +64,7 @@ class Bar:
 
 class ProgressBar(Bar):
     def __init__(self, groups: Sequence[Group], visible: bool, unit: str) -> None:
-        super().__init__(visible and bool(groups), unit)
+        super().__init__(visible, unit)
         self._group_of = {job: group for group in groups for job in group.jobs}
         self._job_left = {job: job.epochs for job in self._group_of}
         self._group_left = {group: sum(job.epochs for job in group.jobs) for group in groups}

@@ -52,6 +52,12 @@ Settings = Mapping[tuple[str, str, str], Tuned]
 """By the labels of the dataset, the method and the poisoning."""
 
 
+def study_labels(
+    dataset: Spec[Dataset], method: Spec[Method], poisoning: Spec[Attack] | None
+) -> tuple[str, str, str]:
+    return dataset.label, method.label, poisoning.label if poisoning else CLEAN
+
+
 @dataclass(frozen=True)
 class Request:
     datasets: list[Spec[Dataset]]
@@ -79,9 +85,7 @@ class Request:
     def tuning_of(
         self, dataset: Spec[Dataset], method: Spec[Method], poisoning: Spec[Attack] | None
     ) -> Tuned | None:
-        return self.tuned.get(
-            (dataset.label, method.label, poisoning.label if poisoning else CLEAN)
-        )
+        return self.tuned.get(study_labels(dataset, method, poisoning))
 
     def share_of(self, units: Iterable[T]) -> list[T]:
         """This shard's part of some units of work. Neighbours stay together."""

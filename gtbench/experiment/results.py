@@ -98,10 +98,8 @@ class Row:
 
     def scored(self, scorer: Scorer, record: Record, clean: Record | None) -> Row:
         """From the record of a run or an evasion, and that of the clean run beside it."""
-        stored, trained = (
-            scorer.stored(record, clean),
-            record if "seconds" in record.meta else clean,
-        )
+        stored = scorer.stored(record, clean)
+        trained = record if "seconds" in record.meta else clean
         return self.with_scores(
             *scorer.scores(stored),
             seconds=trained.meta["seconds"] if trained else math.nan,
@@ -141,11 +139,11 @@ def _row(cell: Cell, store: Store, work: Work | None, scorer: Scorer) -> Row:
     row = replace(row, tuned=cell.tuned)
     if cell.run is None:
         return row.without_result(cell.obstacle)
-    key = cell.evasion_key or cell.run.key
-    if record := store.get("evasions" if cell.evasion_key else "runs", key):
+    if record := cell.record_in(store):
         if row.attacked and row.attacked.adaptive:
             row = replace(row, attacked=AttackFacts.of(record.meta["attack"]))
         return row.scored(scorer, record, store.get("runs", cell.clean.key) if cell.clean else None)
+    key = cell.evasion_key or cell.run.key
     if work is None:
         failed = store.get("failures", key) or store.get("failures", cell.run.key)
         return row.without_result(failure_in(failed) if failed else None)

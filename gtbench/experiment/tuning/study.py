@@ -16,7 +16,7 @@ from gtbench.engine.prediction import on_nodes
 from gtbench.errors import Undefined
 from gtbench.experiment.attacking import PlannedAttack
 from gtbench.experiment.data import Data
-from gtbench.experiment.request import CLEAN
+from gtbench.experiment.request import study_labels
 from gtbench.experiment.tuning.objective import Objective
 from gtbench.experiment.tuning.options import Options
 from gtbench.experiment.tuning.space import Space, grid_size, searched_on
@@ -65,8 +65,7 @@ class Study:
 
     @property
     def labels(self) -> tuple[str, str, str]:
-        poisoning = self.poisoning.label if self.poisoning else CLEAN
-        return self.data.spec.label, self.method.label, poisoning
+        return study_labels(self.data.spec, self.method, self.poisoning)
 
     @cached_property
     def space(self) -> Space:

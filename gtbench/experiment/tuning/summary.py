@@ -8,7 +8,7 @@ from typing import Any
 
 from gtbench.errors import RequestError
 from gtbench.experiment.data import Data, Replacements
-from gtbench.experiment.request import CLEAN, Request, Settings, Tuned
+from gtbench.experiment.request import CLEAN, Request, Settings, Tuned, study_labels
 from gtbench.experiment.tuning.space import searched_on, space_of
 from gtbench.experiment.tuning.trial import Direction, TrialRecord
 from gtbench.files import digest
@@ -93,10 +93,9 @@ def stored_winners(
     """The winners of the studies last worked on. A missing one is an error if `required`."""
     winners = dict(request.tuned)
     for data in datasets:
-        on_gpu = request.device.type == "cuda"
-        for method in (m for m in request.methods if not m.cls.needs.unmet_by(data.graph, on_gpu)):
+        for method in (m for m in request.methods if not data.obstacle_to(m, request.device)):
             for poisoning in poisonings_of(request):
-                which = (data.spec.label, method.label, poisoning.label if poisoning else CLEAN)
+                which = study_labels(data.spec, method, poisoning)
                 prefix = lookup_key(data.for_tuning, method, poisoning)
                 if records := list(store.all("studies", prefix)):
                     winners[which] = Summary.of(max(records, key=_preference(method))).tuned()

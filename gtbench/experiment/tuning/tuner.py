@@ -9,8 +9,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from gtbench.engine.job import Failure
-from gtbench.experiment.attacking import PlannedAttack, draw_outstanding
+from gtbench.experiment.attacking import PlannedAttacks
 from gtbench.experiment.data import Data, load_all
 from gtbench.experiment.executors import Executor
 from gtbench.experiment.plan import Plan
@@ -41,9 +40,9 @@ class Tuner:
         if export is not None:
             check_export(export, request)
         self._export, self.seconds = export, 0.0
-        self.request, self._options, self._store = request, options, store
+        self.request, self._options, self.store = request, options, store
         self._storage = Storage(store, options.storage)
-        self._attacks: dict[tuple[Data, str, int], PlannedAttack] = {}
+        self._attacks = PlannedAttacks(store, request.device)
         self.datasets = load_all(request)
         self._units = request.share_of(product(self.datasets, request.methods))
         self.studies = [
@@ -66,26 +65,20 @@ class Tuner:
         )
         evasions *= any(objective.attacked.terms for objective in objectives)
         study = Study(data, method, poisoning, objectives, options, request.device, evasions)
-        if reason := method.cls.needs.unmet_by(data.graph, request.device.type == "cuda"):
-            study.obstacle = Failure(reason, skipped=True)
+        study.obstacle = data.obstacle_to(method, request.device)
+        if study.obstacle:
             return study
-        attacks = [poisoning] if poisoning else evasions
-        for seed, attack in product(study.seeds, attacks):
-            which = (data, attack.label, seed)
-            if which not in self._attacks:
-                self._attacks[which] = PlannedAttack(
-                    attack, data, seed, self._store, request.device
-                )
-            study.attacks.setdefault(seed, []).append(self._attacks[which])
+        for seed, attack in product(study.seeds, [poisoning] if poisoning else evasions):
+            study.attacks.setdefault(seed, []).append(self._attacks.plan(attack, data, seed))
         _note_failed_attacks(study)
         return study
 
     def run(self, executor: Executor, show_progress: bool) -> None:
         started = time.perf_counter()
-        draw_outstanding(list(self._attacks.values()), self._store, executor, show_progress)
+        self._attacks.draw(executor, show_progress)
         for study in self.studies:
             _note_failed_attacks(study)
-        self._store.check_writable()
+        self.store.check_writable()
         with quiet_optuna():
             courses = [Course(s, self._storage, executor) for s in self.studies if not s.obstacle]
             # Under a time limit, each study has the machine to itself.
@@ -125,7 +118,7 @@ class Tuner:
         )
         prefix = lookup_key(study.data, study.method, study.poisoning)
         key = f"{prefix}-{digest(study.name, len(course.told))[:16]}"
-        self._store.put("studies", key, {"study": summary.as_dict()})
+        self.store.put("studies", key, {"study": summary.as_dict()})
 
     def in_order(self) -> list[Summary]:
         return [self.summaries[study] for study in self.studies if study in self.summaries]
@@ -142,7 +135,7 @@ class Tuner:
         """The winners on fresh seeds, and beside them some methods that are not tuned."""
         request = replace(self.request, tuned=self.winners())
         units = {(seed, d, method.label) for seed in request.seeds for d, method in self._units}
-        return Plan(request, self._store, self.datasets, scale, units)
+        return Plan(request, self.store, self.datasets, scale, units)
 
 
 def _note_failed_attacks(study: Study) -> None:
