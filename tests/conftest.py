@@ -1,7 +1,8 @@
 import os
 import shutil
+import sys
 import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import hypothesis
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 import gtbench
+from gtbench.plugin import registry
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when the kernels' module is imported
@@ -61,6 +63,21 @@ def run(store):
 def tune(store):
     """`gtbench.tune`, likewise."""
     return partial(gtbench.tune, seeds=1, epochs=10, jobs=1, device="cpu", store=store)
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """The current folder. Plugins and datasets that commands add from there are forgotten after."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GTBENCH_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(
+        registry, "_installed_plugins", cache(registry._installed_plugins.__wrapped__)
+    )
+    yield tmp_path
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="session")

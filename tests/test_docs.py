@@ -1,23 +1,47 @@
+import inspect
 import re
 import runpy
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
+import gtbench
+from documented import Reader, blocks, commands
+from gtbench.cli import run, tune
 from gtbench.experiment.api import request_from
 from gtbench.experiment.suite import read_suite
 from gtbench.experiment.tuning.options import make_options
-from gtbench.plugin.registry import KINDS, installed
-from helpers import ROOT, SMALL, gtbench_command
+from gtbench.plugin.registry import KINDS, Entry, installed
+from helpers import ROOT, SMALL, invoke
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
+refreshed = runpy.run_path(DOCS / "generate.py")["refreshed"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_tables_are_current_and_links_lead_somewhere(page):
+def each_of(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def texts(page, language):
+    return [text for its, text, _ in blocks(page) if its == language]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-").lower() for heading in headings]
+
+
+@each_of(PAGES)
+def test_what_is_generated_is_current_and_links_lead_somewhere(page):
     text = page.read_text("utf-8")
-    assert runpy.run_path(ROOT / "docs" / "generate.py")["refreshed"](text) == text, "run make docs"
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", text)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    assert refreshed(text) == text, "run make docs"
+    prose = re.sub(r"`[^`\n]*`", "", text)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 def test_every_built_in_is_documented():
@@ -27,31 +51,58 @@ def test_every_built_in_is_documented():
     assert [name for name in names if f"`{name}`" not in text] == []
 
 
-def test_the_plugin_examples_run(tmp_path):
-    page = (ROOT / "docs" / "plugins.md").read_text("utf-8")
-    source = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    (tmp_path / "mine.py").write_text(source)
+@pytest.mark.parametrize("command", [run.run, tune.tune])
+def test_python_has_the_options_of_the_command_as_keywords(command):
+    options = inspect.signature(command).parameters.keys()
+    keywords = inspect.signature(getattr(gtbench, command.__name__)).parameters.keys()
+    assert options - keywords == {"format", "dry_run", "plugin"}
+    assert keywords - options <= {"progress", "space"}
+
+
+def test_the_citation_names_this_version():
+    assert f"\nversion: {gtbench.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+
+
+class MyMethod(gtbench.BackboneMethod):
+    pass
+
+
+@pytest.fixture
+def reader(workspace, monkeypatch):
+    """One who has what the pages take for granted: tables, suites, a method and a board."""
+    people = pd.DataFrame({"ID": range(40), "hired": [0, 1] * 20, "sex": list("ffmm") * 10})
+    people.assign(score=people.hired + people.ID % 7 / 5).to_csv("people.csv", index=False)
+    Path("ties.csv").write_text("".join(f"{node},{(node + 2) % 40}\n" for node in range(40)))
+    Path("sweep.toml").write_text(texts(DOCS / "suites.md", "toml")[0])
+    Path("ours.toml").write_text(f"datasets = '{SMALL}'\nmethods = 'gcn'")
+    installed().claim(Entry("method", "my-method", MyMethod, "mine"))
+    reader = Reader(monkeypatch)
+    reader.type("gtbench run ours.toml --store old\ngtbench leaderboard add ours.toml --store old")
+    return reader
+
+
+def has_work(page):
+    return texts(page, "python") or any(map(commands, texts(page, "bash")))
+
+
+@pytest.mark.real_data
+@each_of([page for page in PAGES if has_work(page)])
+def test_a_reader_can_follow_the_page(page, reader, caplog):
+    reader.follow(page)
+    assert " failed" not in caplog.text  # which Python calls log, instead of raising
+
+
+def test_the_plugin_examples_train(workspace):
+    Path("mine.py").write_text("\n".join(texts(DOCS / "plugins.md", "python")))
     request = f"run --plugin mine.py -d {SMALL} -m my-gat -m confident -a nudge"
-    options = "--metric accuracy --seeds 1 --epochs 3 --format csv"
-    done = gtbench_command(*request.split(), *options.split(), cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count(",ok,") == 4
-
-
-def test_the_tutorial_s_files_work_without_a_package(tmp_path):
-    page = (ROOT / "docs" / "tutorial.md").read_text("utf-8")
-    files = re.findall(r"gtbench_example/([a-z]\w+\.py) -->\n```python\n(.*?)```", page, re.DOTALL)
-    for name, source in files:
-        (tmp_path / name).write_text(source)
-    last = re.findall(r"    gtbench (run --plugin .*)", page)[-1]
-    options = "--plugin method.py -m plain-gcn --seeds 1 --epochs 3 --jobs 2 --format csv"
-    done = gtbench_command(*last.split(), *options.split(), cwd=tmp_path)
+    options = "--metric accuracy --seeds 1 --epochs 3 --jobs 1 --format csv"
+    done = invoke(*request.split(), *options.split())
     assert done.stdout.count(",ok,") == 4, done.stderr
 
 
 def test_the_suites_in_the_docs_are_valid(tmp_path):
-    page, sizes = (ROOT / "docs" / "suites.md").read_text("utf-8"), []
-    for text in re.findall(r"```toml\n(.*?)```", page, re.DOTALL):
+    sizes = []
+    for text in texts(DOCS / "suites.md", "toml"):
         (tmp_path / "suite.toml").write_text(text)
         suite = read_suite(tmp_path / "suite.toml")
         request = request_from(installed(), suite, {})

@@ -5,13 +5,12 @@ import tomllib
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gtbench.cli.options import Plugins, registry_with
+from gtbench.cli.options import Plugins, argument, registry_with
 from gtbench.errors import RequestError, suggest
 from gtbench.plugin.registry import BUILT_IN, KINDS, Entry, Registry
 
@@ -25,7 +24,7 @@ def _console() -> Console:
 
 def list_(
     kind: Annotated[
-        str | None, typer.Argument(metavar="[methods|attacks|metrics|datasets|suites]")
+        str | None, argument("KIND", "Only methods, attacks, metrics, datasets or suites.")
     ] = None,
     plugin: Plugins = None,
 ) -> None:
@@ -62,7 +61,9 @@ def _description(suite: Path) -> str:
         return ""
 
 
-def show(name: Annotated[str, typer.Argument(metavar="NAME")], plugin: Plugins = None) -> None:
+def show(
+    name: Annotated[str, argument("NAME", "A name from gtbench list.")], plugin: Plugins = None
+) -> None:
     """Describe a method, attack, metric or dataset, with its parameters, or print a suite."""
     registry, bare = registry_with(plugin), name.partition(":")[0].strip()
     if suite := registry.suites.get(bare.lower()):

@@ -2,55 +2,63 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from gtbench.cli.options import Plugins, registry_with
+from gtbench.cli.options import Plugins, argument, flag, option, registry_with
 
 app = typer.Typer(help="Work with datasets.", no_args_is_help=True, rich_markup_mode=None)
-
-
-def _option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
-
-
-def _flag(name: str, help: str) -> Any:
-    return typer.Option(name, help=help)
 
 
 @app.command("import")
 def import_(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="NAME")],
-    nodes: Annotated[Path, _option("FILE", "A row for each node, or an .npz graph.")],
-    edges: Annotated[Path | None, _option("FILE", "A row for each edge, with two ids.")] = None,
-    id: Annotated[str | None, _option("COL", "Node ids. [default: row numbers from 0]")] = None,
-    label: Annotated[str | None, _option("COL", "The class to predict.")] = None,
-    sensitive: Annotated[str | None, _option("COL", "The groups to be fair to.")] = None,
-    positive: Annotated[
-        list[str] | None, _option("VALUE", "The positive class. Repeat it to merge classes.")
+    name: Annotated[str, argument("NAME", "What to call it.")],
+    nodes: Annotated[
+        Path, option("FILE", "A row for each node, under a header, or an .npz graph.")
+    ],
+    edges: Annotated[
+        Path | None, option("FILE", "A row for each edge, with two ids. A header is optional.")
     ] = None,
-    drop: Annotated[list[str] | None, _option("COL", "Leave it out. Repeat it for more.")] = None,
-    split: Annotated[str | None, _option("COL", "Holds train, val or test.")] = None,
-    knn: Annotated[int | None, _option("K", "Link each node to the K most like it.")] = None,
-    replace: Annotated[bool, _flag("--replace", "Overwrite an import of this name.")] = False,
+    id: Annotated[str | None, option("COL", "Node ids. [default: row numbers from 0]")] = None,
+    label: Annotated[str | None, option("COL", "The class to predict.")] = None,
+    sensitive: Annotated[str | None, option("COL", "The groups to be fair to.")] = None,
+    positive: Annotated[
+        list[str] | None, option("VALUE", "The positive class. Repeat it to merge classes.")
+    ] = None,
+    drop: Annotated[list[str] | None, option("COL", "Leave it out. Repeat it for more.")] = None,
+    split: Annotated[str | None, option("COL", "Holds train, val, test or nothing.")] = None,
+    knn: Annotated[
+        int | None, option("K", "Without edges, link each node to the K most like it.")
+    ] = None,
+    replace: Annotated[bool, flag("--replace", "Overwrite an import of this name.")] = False,
     categorical: Annotated[
-        list[str] | None, _option("COL", "Its values are names, not amounts. Repeatable.")
+        list[str] | None, option("COL", "Its values are names, not amounts. Repeatable.")
     ] = None,
     missing: Annotated[
-        list[str] | None, _option("[COL=]VALUE", "Another way to say unknown. Repeatable.")
+        list[str] | None,
+        option("[COL=]VALUE", "Also means unknown: -999, sex=other. Repeatable."),
     ] = None,
-    source: Annotated[str | None, _option("COL", "The edge file's column for one end.")] = None,
-    target: Annotated[str | None, _option("COL", "Its column for the other end.")] = None,
-    skip_unknown: Annotated[bool, _flag("--skip-unknown", "Drop edges to unknown nodes.")] = False,
-    decimal: Annotated[str | None, _option("point|comma", "Settles 1.234 and 1,234.")] = None,
+    source: Annotated[str | None, option("COL", "The edge file's column for one end.")] = None,
+    target: Annotated[str | None, option("COL", "Its column for the other end.")] = None,
+    skip_unknown: Annotated[
+        bool, flag("--skip-unknown", "Drop edges to unknown nodes, instead of stopping.")
+    ] = False,
+    decimal: Annotated[
+        str | None,
+        option("point|comma", "Settles 1.234 and 1,234, if no other number in the file does."),
+    ] = None,
     dates: Annotated[
-        str | None, _option("day-first|month-first|year-first", "Settles 01/02/2024.")
+        str | None,
+        option(
+            "day-first|month-first|year-first",
+            "Settles 01/02/2024 and 24-01-15, if no other date in the column does.",
+        ),
     ] = None,
-    encoding: Annotated[str | None, _option("NAME", "Of text files. [default: detected]")] = None,
-    nodes_sheet: Annotated[str | None, _option("NAME", "The workbook's sheet of nodes.")] = None,
-    edges_sheet: Annotated[str | None, _option("NAME", "The workbook's sheet of edges.")] = None,
+    encoding: Annotated[str | None, option("NAME", "Of text files. [default: detected]")] = None,
+    nodes_sheet: Annotated[str | None, option("NAME", "The workbook's sheet of nodes.")] = None,
+    edges_sheet: Annotated[str | None, option("NAME", "The workbook's sheet of edges.")] = None,
 ) -> None:
     """Import your own graph from CSV, TSV, Parquet, Excel or .npz files.
 
@@ -62,7 +70,7 @@ def import_(
 
 
 @app.command()
-def show(name: Annotated[str, typer.Argument(metavar="NAME")], plugin: Plugins = None) -> None:
+def show(name: Annotated[str, argument("NAME", "A dataset.")], plugin: Plugins = None) -> None:
     """Give a dataset's sizes, balance, homophily, trivial scores and leaking columns."""
     from gtbench.report.describe import describe_dataset
 
@@ -77,7 +85,7 @@ def _print(summary: object) -> None:
 
 
 @app.command()
-def fetch(names: Annotated[list[str], typer.Argument(metavar="NAME...")]) -> None:
+def fetch(names: Annotated[list[str], argument("NAME", "Datasets.")]) -> None:
     """Download, check and parse datasets now, so that later runs need no network."""
     from gtbench.data.loading import load_graph
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gtbench.cli import options
+from gtbench.cli.options import argument, flag, option
 from gtbench.errors import RequestError
 from gtbench.plugin.registry import Registry
 
@@ -23,11 +24,11 @@ Folder = Annotated[Path, typer.Option("--dir", metavar="DIR", help="Where the bo
 
 @app.command()
 def add(
-    suite: Annotated[str, typer.Argument(metavar="SUITE")],
+    suite: Annotated[str, argument("SUITE", "The board's suite, by name or as a file.")],
     dataset: options.Datasets = None,
     method: options.Methods = None,
-    tuned: Annotated[bool, typer.Option("--tuned", help="Take each study's winner.")] = False,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="Shown with the entries.")] = "",
+    tuned: Annotated[bool, flag("--tuned", "Take each study's winner.")] = False,
+    note: Annotated[str, option("TEXT", "Shown with the entries.")] = "",
     store: options.StoreFolder = options.DEFAULT_STORE,
     folder: Folder = DEFAULT_FOLDER,
     plugin: options.Plugins = None,
@@ -45,10 +46,8 @@ def add(
 
 @app.command()
 def verify(
-    paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="[PATH]...", help="Entries, or folders of them.")
-    ] = None,
-    rerun: Annotated[bool, typer.Option("--rerun", help="Also train them again.")] = False,
+    paths: Annotated[list[Path] | None, argument("PATH", "Entries, or folders of them.")] = None,
+    rerun: Annotated[bool, flag("--rerun", "Also train them again.")] = False,
     device: options.Devices = None,
     jobs: options.Jobs = None,
     folder: Folder = DEFAULT_FOLDER,
@@ -76,8 +75,8 @@ def verify(
 
 @app.command()
 def build(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the site goes.")] = Path("site"),
-    title: Annotated[str, typer.Option(metavar="TEXT")] = "gtbench leaderboard",
+    out: Annotated[Path, option("DIR", "Where the site goes.")] = Path("site"),
+    title: Annotated[str, option("TEXT", "The site's heading.")] = "gtbench leaderboard",
     folder: Folder = DEFAULT_FOLDER,
     plugin: options.Plugins = None,
 ) -> None:

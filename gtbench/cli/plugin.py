@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from gtbench.cli.options import Plugins, registry_with
+from gtbench.cli.options import Plugins, argument, option, registry_with
 from gtbench.plugin.registry import Registry, installed
 
 app = typer.Typer(help="Write and check plugins.", no_args_is_help=True, rich_markup_mode=None)
@@ -19,8 +19,8 @@ _STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
 
 @app.command()
 def new(
-    name: Annotated[str, typer.Argument(metavar="NAME")],
-    kind: Annotated[str, typer.Option(metavar="method|attack|metric|dataset")] = "method",
+    name: Annotated[str, argument("NAME", "Of the plugin, and of its folder.")],
+    kind: Annotated[str, option("method|attack|metric|dataset", "What it holds.")] = "method",
 ) -> None:
     """Write an installable package with a working example and a test, in a new folder NAME."""
     from gtbench.plugin.scaffold import write_package
@@ -35,14 +35,14 @@ def new(
 
 @app.command()
 def check(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...")],
+    names: Annotated[list[str], argument("NAME", "Plugins, packages or .py files.")],
     dataset: Annotated[
         str | None,
         typer.Option("-d", "--dataset", metavar="NAME", help="Try it on this, not a small graph."),
     ] = None,
     plugin: Plugins = None,
 ) -> None:
-    """Check that plugins keep their promises. NAME may also be a package or a FILE.py."""
+    """Check that plugins keep their promises."""
     from gtbench.checks.api import checks_of
 
     registry = registry_with([*(plugin or []), *(Path(n) for n in names if n.endswith(".py"))])

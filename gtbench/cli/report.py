@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gtbench.cli import options
+from gtbench.cli.options import flag, option
 
 
 def _only(*flags: str) -> object:
@@ -18,30 +19,21 @@ def report(
     method: Annotated[list[str] | None, _only("-m", "--method")] = None,
     attack: Annotated[list[str] | None, _only("-a", "--attack")] = None,
     metric: options.Metrics = None,
-    tuned: Annotated[bool, typer.Option("--tuned", help="The suite's tuned results.")] = False,
+    tuned: Annotated[bool, flag("--tuned", "The suite's tuned results.")] = False,
     baseline: Annotated[
-        str | None, typer.Option(metavar="METHOD", help="What others are compared with.")
+        str | None, option("METHOD", "What others are compared with. [default: the first]")
     ] = None,
     equal_gap: Annotated[
-        float | None,
-        typer.Option(
-            metavar="GAP", help="Also threshold every method to this SP gap, such as 0.02."
-        ),
+        float | None, option("GAP", "Also threshold every method to this SP gap, such as 0.02.")
     ] = None,
     intervals: Annotated[
         bool | None,
-        typer.Option(
-            "--intervals/--no-intervals", help="Intervals and ranks. [default: up to 2,000 rows]"
-        ),
+        flag("--intervals/--no-intervals", "Intervals and ranks. [default: up to 2,000 rows]"),
     ] = None,
     store: options.StoreFolder = options.DEFAULT_STORE,
     format: options.OutputFormat = options.Format.TABLE,
-    figures: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write figures there, as PDF and SVG.")
-    ] = None,
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write one page with tables and figures.")
-    ] = None,
+    figures: Annotated[Path | None, option("DIR", "Write figures there, as PDF and SVG.")] = None,
+    html: Annotated[Path | None, option("FILE", "Write one page with tables and figures.")] = None,
     plugin: options.Plugins = None,
 ) -> None:
     """Show what the store holds, or holds of a suite, as tables and figures. It trains nothing."""

@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-import typer
-
 from gtbench.cli import options
+from gtbench.cli.options import flag
 
 
 def run(
@@ -13,7 +12,7 @@ def run(
     methods: options.Methods = None,
     attacks: options.Attacks = None,
     metrics: options.Metrics = None,
-    tuned: Annotated[bool, typer.Option("--tuned", help="Use each study's winner.")] = False,
+    tuned: Annotated[bool, flag("--tuned", "Use each study's winner.")] = False,
     seeds: options.Seeds = None,
     epochs: options.Epochs = None,
     select: options.Select = None,

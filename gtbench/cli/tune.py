@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gtbench.cli import options
+from gtbench.cli.options import flag, option
 
 
 def tune(
@@ -14,11 +15,9 @@ def tune(
     methods: options.Methods = None,
     attacks: options.Attacks = None,
     metrics: options.Metrics = None,
-    trials: Annotated[
-        int | None, typer.Option(metavar="N", help="Trials in each study. [default: 50]")
-    ] = None,
+    trials: Annotated[int | None, option("N", "Trials in each study. [default: 50]")] = None,
     timeout: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Time for each study.")
+        float | None, option("SECONDS", "Time for each study, counting earlier commands.")
     ] = None,
     objectives: Annotated[
         list[str] | None,
@@ -30,24 +29,21 @@ def tune(
         ),
     ] = None,
     sampler: Annotated[
-        str | None, typer.Option(metavar="tpe|random|grid", help="[default: tpe]")
+        str | None, option("tpe|random|grid", "What proposes trials. [default: tpe]")
     ] = None,
     trial_seeds: Annotated[
-        int | None, typer.Option(metavar="N", help="Seeds that a trial averages. [default: 1]")
+        int | None, option("N", "Seeds that a trial averages. [default: 1]")
     ] = None,
     batch: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Trials asked for at once. [default: 4; 8 on a GPU]"),
+        int | None, option("N", "Trials asked for at once. [default: 4; 8 on a GPU]")
     ] = None,
     prune: Annotated[
-        bool | None, typer.Option("--prune/--no-prune", help="Stop trials that fall behind.")
+        bool | None, flag("--prune/--no-prune", "Stop trials that fall behind. [default: prune]")
     ] = None,
     storage: Annotated[
-        str | None, typer.Option(metavar="URL", help="Keep trials in a database, not in the store.")
+        str | None, option("URL", "Keep trials in a database, not in the store.")
     ] = None,
-    export: Annotated[
-        Path | None, typer.Option(metavar="FILE.toml", help="Write the winners as a suite.")
-    ] = None,
+    export: Annotated[Path | None, option("FILE.toml", "Write the winners as a suite.")] = None,
     seeds: options.Seeds = None,
     epochs: options.Epochs = None,
     select: options.Select = None,
