@@ -3,15 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run test lint docs
+# Packages are installed uncompiled, so without bytecode every new process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run dev test lint docs
 
 run: $(VENV)/.installed
 	$(BIN)/gtbench run
 
-test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(PYTEST_FLAGS)
+dev: $(VENV)/.installed-dev
 
-lint: $(VENV)/.installed-dev
+test: dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
+
+lint: dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

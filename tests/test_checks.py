@@ -28,8 +28,9 @@ def test_the_zoo_passes(plugin):
     assert gtbench.check_plugin(plugin).keys() <= excusable
 
 
+# bail-noleak is Bail with other edges, which are slow to build. test_datasets.py pins those.
 @pytest.mark.real_data
-@pytest.mark.parametrize("name", [*zoo("dataset"), *PUBLISHED])
+@pytest.mark.parametrize("name", sorted({*zoo("dataset"), *PUBLISHED} - {"bail-noleak"}))
 def test_what_reads_real_data_passes(name):
     assert gtbench.check_plugin(name, "cora" if name in PUBLISHED else None) == {}
 

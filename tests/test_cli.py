@@ -17,9 +17,8 @@ REQUEST = f"run -d {SMALL} -m gcn -m dict -a random-edges:rate=0.4 --seeds 2 --e
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
+def command(workspace, monkeypatch, capsys):
     """Runs a command line in this process, and gives its exit status, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
 
     def command(line):
         monkeypatch.setattr(sys, "argv", ["gtbench", *line.split()])
@@ -119,15 +118,23 @@ def test_help_and_list_import_nothing_heavy(arguments):
     assert imported & {"typer", "torch", "numpy", "pandas"} == {"typer"}
 
 
-def test_a_plugin_file_works_in_workers_and_a_broken_one_names_its_line(tmp_path):
+def test_a_plugin_file_works_in_workers_and_a_broken_one_names_its_line(command, tmp_path):
     (tmp_path / "files").mkdir()
     script = tmp_path / "files" / "mine.py"
     script.write_text("import gtbench\nclass MyNet(gtbench.BackboneMethod): pass\n")
     request = [*f"run -d {SMALL} -m my-net --seeds 2 --epochs 2 --jobs 2 --plugin".split(), script]
     assert "2 trained" in gtbench_command(*request, cwd=tmp_path).stderr
     script.write_text("import gtbench\n1 / 0\n")
-    done = gtbench_command(*request, cwd=tmp_path)
-    assert (done.returncode, "line 2: ZeroDivisionError" in done.stderr) == (2, True)
+    status, _, log = command("run --plugin files/mine.py")
+    assert (status, "line 2: ZeroDivisionError" in log) == (2, True)
+
+
+@pytest.mark.parametrize("verb", ["run", "tune"])
+def test_a_plugin_file_s_method_is_pointed_out_when_it_is_not_asked_for(command, workspace, verb):
+    (workspace / "mine.py").write_text("import gtbench\nclass MyNet(gtbench.BackboneMethod): pass")
+    request = f"{verb} -d {SMALL} --plugin mine.py --dry-run"
+    assert "add -m my-net" in command(request)[2]
+    assert "add -m" not in command(f"{request} -m my-net")[2]
 
 
 def table_of(name):

@@ -152,8 +152,8 @@ def test_gamma_makes_predictions_less_dependent_on_the_group():
 
 
 @pytest.mark.real_data
-def test_dict_withstands_edge_noise_better_than_a_gcn_on_cora(store):
-    frame = gtbench.run("cora", ["gcn", "dict"], "random-edges:rate=0.4", seeds=5, store=store)
+def test_dict_withstands_edge_noise_better_than_a_gcn_on_cora(run):
+    frame = run("cora", ["gcn", "dict"], "random-edges:rate=0.4", seeds=5, epochs=80)
     accuracy = frame.groupby(["attack", "method"]).accuracy.mean()
     assert accuracy["clean", "gcn"] > 0.835
     assert accuracy["clean", "dict"] > accuracy["clean", "gcn"] - 0.01

@@ -1,7 +1,7 @@
 """On `synthetic`, switching a method's fairness mechanism on lowers what it aims at.
 
-Models are judged after their last epoch, on all nodes and over four seeds, so that the choice of
-checkpoint, a small test set and luck play no part.
+Models are judged after their last epoch, on all nodes and over several seeds, so that the choice
+of checkpoint, a small test set and luck play no part.
 """
 
 import pytest
@@ -31,11 +31,11 @@ def trained(name, epochs, graph=GRAPH, seed=0):
     return method
 
 
-def assert_lowers(aim, on, off, epochs, graph=GRAPH):
+def assert_lowers(aim, on, off, epochs, graph=GRAPH, seeds=4, to=0.8):
     on, off = (
-        sum(aim(trained(name, epochs, graph, seed)) for seed in range(4)) for name in (on, off)
+        sum(aim(trained(name, epochs, graph, seed)) for seed in range(seeds)) for name in (on, off)
     )
-    assert on < 0.8 * off
+    assert on < to * off
 
 
 def gap(metric):
@@ -85,18 +85,20 @@ MECHANISMS = [
     ("gap-penalty", "weight=0", 80, sp_gap),
     ("gap-penalty:gap=eo,backbone=mlp", "weight=0", 30, eo_gap),
     ("threshold", "tolerance=1", 50, sp_gap),
-    ("dict-parity", "parity=0", 60, sp_gap),
-    ("fdgnn", "beta=0", 60, sp_gap),
-    ("nifty", "similarity=0", 100, embedding_shift),
-    ("gear:generator_rounds=5,size=10", "similarity=0", 10, flips),
     ("fairgnn", "alpha=0,beta=0", 100, sp_gap),
     ("fairgcn:known=50,estimator_epochs=50", "alpha=0,beta=0", 100, sp_gap),
-    ("fairvgnn:adversary_lr=0.01", "generator_steps=0,discriminator_steps=0", 50, sp_gap),
     ("sfg:lr=0.01", "generator_steps=0,discriminator_steps=0", 20, sp_gap),
-    ("sfg:lr=0.01", "rho=1000", 20, lipschitz_constant),
-    ("rfcgnn", "alpha=0,beta=0", 100, group_in_content),
     ("fairsin", "delta=0,discriminator_steps=0", 30, sp_gap),
     ("fairdrop", "delta=0", 50, excess_homophily),
+]
+STRONG_MECHANISMS = [
+    ("dict-parity", "parity=0", 40, sp_gap),
+    ("fdgnn", "beta=0", 40, sp_gap),
+    ("nifty", "similarity=0", 60, embedding_shift),
+    ("gear:generator_rounds=2,size=6,steps=5,lr=0.01", "similarity=0", 8, flips),
+    ("fairvgnn:adversary_lr=0.01", "generator_steps=0,discriminator_steps=0", 50, sp_gap),
+    ("sfg:lr=0.01", "rho=1000", 10, lipschitz_constant),
+    ("rfcgnn:pretraining_epochs=50", "alpha=0,beta=0", 60, group_in_content),
 ]
 
 
@@ -107,6 +109,11 @@ def changed(name, settings):
 @pytest.mark.parametrize(("name", "off", "epochs", "aim"), MECHANISMS)
 def test_the_mechanism_lowers_what_it_aims_at(name, off, epochs, aim):
     assert_lowers(aim, name, changed(name, off), epochs)
+
+
+@pytest.mark.parametrize(("name", "off", "epochs", "aim"), STRONG_MECHANISMS)
+def test_a_strong_mechanism_lowers_it_further_and_needs_fewer_seeds(name, off, epochs, aim):
+    assert_lowers(aim, name, changed(name, off), epochs, seeds=2, to=0.6)
 
 
 @pytest.mark.parametrize(

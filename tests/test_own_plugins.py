@@ -10,14 +10,18 @@ import torch.nn.functional as F
 from torch_geometric.nn import GATConv, GCNConv
 
 import gtbench
+from gtbench.plugin import registry
 from gtbench.plugin.registry import KINDS, installed
 from gtbench.plugin.scaffold import write_package
-from helpers import ROOT, SMALL, gtbench_command, records, trials_of, zoo
+from helpers import ROOT, SMALL, invoke, records, trials_of, zoo
 
 
 def install(target, *packages):
+    """For this process, until the test's `workspace` ends."""
     options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", target]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, *packages], check=True)
+    sys.path.insert(0, str(target))
+    registry._installed_plugins.cache_clear()
 
 
 def passes_its_tests(folder, *paths):
@@ -27,19 +31,17 @@ def passes_its_tests(folder, *paths):
     return done.stdout
 
 
-def test_a_new_package_of_each_kind_installs_passes_and_runs(tmp_path, monkeypatch):
-    made = gtbench_command("plugin", "new", "My-Method", cwd=tmp_path)
+def test_a_new_package_of_each_kind_installs_passes_and_runs(workspace, monkeypatch):
+    made = invoke("plugin", "new", "My-Method")
     assert "my-method/gtbench_my_method/method.py" in made.stdout
     for kind in KINDS[1:]:
-        write_package(f"my-{kind}", kind, tmp_path, installed())
-    packages = [tmp_path / f"my-{kind}" for kind in KINDS]
-    install(tmp_path / "site", *packages)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=":")
-    assert "17 passed" in passes_its_tests(tmp_path, *packages)
+        invoke("plugin", "new", f"my-{kind}", "--kind", kind)
+    packages = [workspace / f"my-{kind}" for kind in KINDS]
+    install(workspace / "site", *packages)
+    monkeypatch.setenv("PYTHONPATH", str(workspace / "site"), prepend=":")
+    assert "17 passed" in passes_its_tests(workspace, *packages)
     request = [part for kind in KINDS for part in (f"--{kind}", f"my-{kind}")]
-    done = gtbench_command(
-        "run", *request, "--seeds", 1, "--epochs", 5, "--format", "csv", cwd=tmp_path
-    )
+    done = invoke("run", *request, "--seeds", 1, "--epochs", 5, "--format", "csv")
     assert done.stdout.count(",ok,") == 2, done.stderr
 
 
@@ -60,13 +62,12 @@ def test_a_new_package_overwrites_and_shadows_nothing(tmp_path, name, kind, mess
     assert [path.name for path in tmp_path.rglob("*")] == ["taken"]
 
 
-def test_the_example_package_is_listed_run_tuned_and_reported(tmp_path, monkeypatch):
-    install(tmp_path / "site", ROOT / "plugins" / "example")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=":")
+def test_the_example_package_is_listed_run_tuned_and_reported(workspace):
+    install(workspace / "site", ROOT / "plugins" / "example")
 
     def output(request):
-        done = gtbench_command(*request.split(), cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
+        done = invoke(*request.split())
+        assert done.exit_code == 0, done.stderr
         return done.stdout
 
     assert output("list").count("[gtbench-example]") == 5
@@ -78,13 +79,13 @@ def test_the_example_package_is_listed_run_tuned_and_reported(tmp_path, monkeypa
     assert output("plugin check gtbench-example").endswith("23 passed, 1 skipped\n")
 
 
-def test_check_exits_with_1_and_names_the_line(tmp_path):
+def test_check_exits_with_1_and_names_the_line(workspace):
     source = (
         "import gtbench\nclass Mine(gtbench.BackboneMethod):\n    def fit(self):\n        1 / 0"
     )
-    (tmp_path / "mine.py").write_text(source)
-    done = gtbench_command("plugin", "check", "mine.py", cwd=tmp_path)
-    assert done.returncode == 1
+    (workspace / "mine.py").write_text(source)
+    done = invoke("plugin", "check", "mine.py")
+    assert done.exit_code == 1
     assert "ZeroDivisionError" in done.stdout
     assert "mine.py:4" in done.stdout
 

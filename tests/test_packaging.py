@@ -1,3 +1,4 @@
+import ast
 import os
 import shutil
 import subprocess
@@ -6,6 +7,7 @@ import sysconfig
 
 import pytest
 
+import gtbench
 from helpers import ROOT, SMALL
 
 
@@ -13,6 +15,12 @@ def call(*line, **options):
     done = subprocess.run(list(map(str, line)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def test_type_checkers_see_the_names_that_load_lazily():
+    source = ast.parse((ROOT / "gtbench" / "__init__.py").read_text("utf-8"))
+    aliases = [node for node in ast.walk(source) if isinstance(node, ast.alias) and node.asname]
+    assert sorted(alias.name for alias in aliases) == dir(gtbench)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -26,7 +26,7 @@ from gtbench.experiment.tuning.search import TRIALS_BEFORE_PRUNING, Search
 from gtbench.experiment.tuning.space import Range, grid_point, grid_size
 from gtbench.experiment.tuning.study import trial_seeds
 from gtbench.experiment.tuning.trial import TrialRecord
-from helpers import COMMAND, gtbench_command, journal_of, records, scores, trials_of, wait_until
+from helpers import COMMAND, invoke, journal_of, records, scores, trials_of, wait_until
 
 TINY = "synthetic:nodes=120"
 GCN = "gcn:hidden=8"
@@ -370,9 +370,9 @@ def test_a_wrong_request_is_refused_before_any_work(tune, store, options, messag
     assert not store.exists()
 
 
-def test_the_command_lists_tunes_continues_and_reports(tmp_path):
+def test_the_command_lists_tunes_continues_and_reports(workspace):
     def command(request):
-        return gtbench_command(*request.split(), cwd=tmp_path)
+        return invoke(*request.split())
 
     request = (
         f"tune -d {TINY} -m {GCN} --epochs 5 --seeds 1 --objective accuracy --objective sp_gap"
@@ -384,7 +384,7 @@ def test_the_command_lists_tunes_continues_and_reports(tmp_path):
     assert re.search(r" 2 +10\b", command(f"{request} --trials 12 --dry-run").stdout)
     report = command("report --figures figures")
     assert "most important" in report.stdout
-    (figure,) = (tmp_path / "figures").glob("tuning*.svg")
+    (figure,) = (workspace / "figures").glob("tuning*.svg")
     assert all(
         f">{part}<" in figure.read_text() for part in ("history", "parameter importance", "front")
     )
