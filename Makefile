@@ -1,9 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PINNED := install --quiet --constraint constraints.txt
 
-# Packages are installed uncompiled, so without bytecode every new process would compile torch anew.
+# uv compiles nothing, so unless bytecode is kept, every new process compiles torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run dev test lint docs
@@ -29,10 +29,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(BIN)/python -m pip $(PINNED) --editable .
 	touch $@
 
-# Compiling every module of these packages would take a minute, and the tests import few of them.
+# pip takes minutes over these packages. uv is given the local wheels that pip would use.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]' --no-compile
+	$(BIN)/python -m pip $(PINNED) uv
+	$(BIN)/uv pip $(PINNED) --python $(BIN)/python $(PIP_FIND_LINKS:%=--find-links %) --editable '.[dev]'
 	touch $@ $(VENV)/.installed

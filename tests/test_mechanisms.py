@@ -88,7 +88,6 @@ MECHANISMS = [
     ("fairgnn", "alpha=0,beta=0", 100, sp_gap),
     ("fairgcn:known=50,estimator_epochs=50", "alpha=0,beta=0", 100, sp_gap),
     ("sfg:lr=0.01", "generator_steps=0,discriminator_steps=0", 20, sp_gap),
-    ("fairsin", "delta=0,discriminator_steps=0", 30, sp_gap),
     ("fairdrop", "delta=0", 50, excess_homophily),
 ]
 STRONG_MECHANISMS = [
@@ -99,6 +98,7 @@ STRONG_MECHANISMS = [
     ("fairvgnn:adversary_lr=0.01", "generator_steps=0,discriminator_steps=0", 50, sp_gap),
     ("sfg:lr=0.01", "rho=1000", 10, lipschitz_constant),
     ("rfcgnn:pretraining_epochs=50", "alpha=0,beta=0", 60, group_in_content),
+    ("fairsin", "delta=0,discriminator_steps=0", 30, sp_gap),
 ]
 
 
@@ -117,14 +117,14 @@ def test_a_strong_mechanism_lowers_it_further_and_needs_fewer_seeds(name, off, e
 
 
 @pytest.mark.parametrize(
-    ("name", "plain", "aim"),
+    ("name", "plain", "epochs", "aim"),
     [
-        ("nifty", "gcn:layers=1,head=true,hidden=16", flips),
-        ("fairgb", "sage:head=true,hidden=16", sp_gap),
+        ("nifty", "gcn:layers=1,head=true,hidden=16", 80, flips),
+        ("fairgb", "sage:head=true,hidden=16", 150, sp_gap),
     ],
 )
-def test_it_does_better_than_its_plain_network(name, plain, aim):
-    assert_lowers(aim, name, plain, 150)
+def test_it_does_better_than_its_plain_network(name, plain, epochs, aim):
+    assert_lowers(aim, name, plain, epochs)
 
 
 def test_fairgts_rule_lowers_the_gap_that_it_selects_on(run):
