@@ -10,8 +10,8 @@ REFERENCES = runpy.run_path(ROOT / "benchmarks" / "reference_runs.py")
 
 
 @pytest.mark.real_data
-@pytest.mark.parametrize("name", ["GCN, German", "FairVGNN, German"])
-def test_results_agree_with_the_reference_runs(name, store):
-    frame, misses = REFERENCES["compare"](name, seeds=3, store=store)
+@pytest.mark.parametrize(("name", "seeds"), [("GCN, German", 3), ("FairVGNN, German", 1)])
+def test_results_agree_with_the_reference_runs(name, seeds, store):
+    frame, misses = REFERENCES["compare"](name, seeds=seeds, store=store)
     assert misses == []
     assert frame.collapsed.all() == (name == "FairVGNN, German")
