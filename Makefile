@@ -1,17 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PINNED := install --quiet --constraint constraints.txt
 
-.PHONY: run test lint docs
+# uv compiles nothing, so unless bytecode is kept, every new process compiles torch again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run dev test lint docs
 
 run: $(VENV)/.installed
 	$(BIN)/gtbench run
 
-test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(PYTEST_FLAGS)
+dev: $(VENV)/.installed-dev
 
-lint: $(VENV)/.installed-dev
+test: dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
+
+lint: dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -24,10 +29,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(BIN)/python -m pip $(PINNED) --editable .
 	touch $@
 
-# Compiling every module of these packages would take a minute, and the tests import few of them.
+# pip takes minutes over these packages. uv is given the local wheels that pip would use.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]' --no-compile
+	$(BIN)/python -m pip $(PINNED) uv
+	$(BIN)/uv pip $(PINNED) --python $(BIN)/python $(PIP_FIND_LINKS:%=--find-links %) --editable '.[dev]'
 	touch $@ $(VENV)/.installed

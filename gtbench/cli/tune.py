@@ -6,47 +6,44 @@ from typing import Annotated
 import typer
 
 from gtbench.cli import options
+from gtbench.cli.options import flag, option
 
 
 def tune(
     suite: options.SuiteName = None,
-    dataset: options.Datasets = None,
-    method: options.Methods = None,
-    attack: options.Attacks = None,
-    metric: options.Metrics = None,
-    trials: Annotated[
-        int | None, typer.Option(metavar="N", help="Trials in each study. [default: 50]")
-    ] = None,
+    datasets: options.Datasets = None,
+    methods: options.Methods = None,
+    attacks: options.Attacks = None,
+    metrics: options.Metrics = None,
+    trials: Annotated[int | None, option("N", "Trials in each study. [default: 50]")] = None,
     timeout: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Time for each study.")
+        float | None, option("SECONDS", "Time for each study, counting earlier commands.")
     ] = None,
-    objective: Annotated[
+    objectives: Annotated[
         list[str] | None,
         typer.Option(
+            "--objective",
             metavar="SUM",
             help="What picks trials, if not --select: 'accuracy + attacked_accuracy'. "
             "Repeat it for a front.",
         ),
     ] = None,
     sampler: Annotated[
-        str | None, typer.Option(metavar="tpe|random|grid", help="[default: tpe]")
+        str | None, option("tpe|random|grid", "What proposes trials. [default: tpe]")
     ] = None,
     trial_seeds: Annotated[
-        int | None, typer.Option(metavar="N", help="Seeds that a trial averages. [default: 1]")
+        int | None, option("N", "Seeds that a trial averages. [default: 1]")
     ] = None,
     batch: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Trials asked for at once. [default: 4; 8 on a GPU]"),
+        int | None, option("N", "Trials asked for at once. [default: 4; 8 on a GPU]")
     ] = None,
     prune: Annotated[
-        bool | None, typer.Option("--prune/--no-prune", help="Stop trials that fall behind.")
+        bool | None, flag("--prune/--no-prune", "Stop trials that fall behind. [default: prune]")
     ] = None,
     storage: Annotated[
-        str | None, typer.Option(metavar="URL", help="Keep trials in a database, not in the store.")
+        str | None, option("URL", "Keep trials in a database, not in the store.")
     ] = None,
-    export: Annotated[
-        Path | None, typer.Option(metavar="FILE.toml", help="Write the winners as a suite.")
-    ] = None,
+    export: Annotated[Path | None, option("FILE.toml", "Write the winners as a suite.")] = None,
     seeds: options.Seeds = None,
     epochs: options.Epochs = None,
     select: options.Select = None,
@@ -63,25 +60,21 @@ def tune(
 
     Parameters given with -m stay fixed. The same command with more trials continues the studies.
     """
+    arguments = dict(locals())
+
     from gtbench.cli import output, work
     from gtbench.experiment.api import tuner_for
     from gtbench.experiment.execute import execute
     from gtbench.experiment.suite import read_suite
     from gtbench.report.studies import study_tables
-    from gtbench.store.records import Store
 
-    what = {"datasets": dataset, "methods": method, "attacks": attack, "metrics": metric}
-    how = {"seeds": seeds, "epochs": epochs, "select": select}
-    where = {"device": device, "jobs": jobs, "cluster": cluster, "shard": shard}
-    budget = {"trials": trials, "timeout": timeout, "trial_seeds": trial_seeds, "batch": batch}
-    search = {"objectives": objective, "sampler": sampler, "prune": prune, "storage": storage}
-    registry, arguments = options.registry_with(plugin), what | how | where
-    written = read_suite(suite)
-    tuner = tuner_for(registry, written, arguments, budget | search, Store(store), export)
+    registry, written = options.registry_with(plugin), read_suite(suite)
+    tuner = tuner_for(registry, written, arguments)
+    work.say_unused(tuner.request)
     if dry_run:
         work.list_trials(tuner)
         return
-    with work.resumable(Store(store)), tuner.request.executor() as executor:
+    with work.resumable(tuner.store), tuner.request.executor() as executor:
         tuner.run(executor, show_progress=True)
         work.say_trials(tuner)
         plan = tuner.final_plan(work.for_scale(tuner.request))
