@@ -1,9 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PINNED := install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-# uv compiles nothing, so unless bytecode is kept, every new process compiles torch again.
+# Unless bytecode is kept, every new process of the tests compiles torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run dev test lint docs
@@ -29,11 +29,10 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip $(PINNED) --editable .
+	$(INSTALL) .
 	touch $@
 
-# pip takes minutes over these packages. uv is given the local wheels that pip would use.
+# Compiling every module of these packages would take a minute, and the tests import few of them.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip $(PINNED) uv
-	$(BIN)/uv pip $(PINNED) --python $(BIN)/python $(PIP_FIND_LINKS:%=--find-links %) --editable '.[dev]'
+	$(INSTALL) '.[dev]' --no-compile
 	touch $@ $(VENV)/.installed

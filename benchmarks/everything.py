@@ -120,7 +120,7 @@ def main():
     parser.add_argument("subjects", nargs="*", default=subjects, help="methods, attacks, commands")
     parser.add_argument("--graphs", nargs="+", default=list(GRAPHS), choices=GRAPHS)
     parser.add_argument("--interfaces", nargs="+", default=["cli", "python"])
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--limit", type=float, default=900, help="seconds to wait for a case")
     options = parser.parse_args()

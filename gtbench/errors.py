@@ -20,6 +20,11 @@ class Undefined(Exception):
     """A metric does not apply to these predictions. The message says why."""
 
 
+def sentence(error: Exception) -> str:
+    """Its text, with a full stop unless it ends already."""
+    return str(error) if str(error).endswith((".", "?")) else f"{error}."
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence offering the nearest known names, or all of them when none is near."""
     names = sorted(known)

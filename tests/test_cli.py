@@ -11,7 +11,8 @@ from rich.console import Console
 from gtbench import cli
 from gtbench.report import formats
 from gtbench.report.tables import Entry, Line, Section, Table
-from helpers import SMALL, gtbench_command
+from gtbench_zoo.datasets.tabular import BailNoleak
+from helpers import SMALL, gtbench_command, invoke
 
 REQUEST = f"run -d {SMALL} -m gcn -m dict -a random-edges:rate=0.4 --seeds 2 --epochs 15 --jobs 1"
 
@@ -157,3 +158,12 @@ def test_a_narrow_terminal_never_cuts_a_number(width):
     formats.print_table(table_of("a-method-with-a-long-name"), console)
     assert console.file.getvalue().count("12.3±0.4") == 12
     assert max(map(len, console.file.getvalue().splitlines())) <= 80
+
+
+@pytest.mark.real_data
+def test_bail_s_leak_is_mentioned_with_every_result_on_it(run, store):
+    request = ["-d", "bail:labels=50", "-m", "majority", "--seeds=1", "--jobs=1"]
+    for command in (["run", *request, "--format=csv"], ["report"]):
+        assert "gives the label away" in invoke(*command, "--store", store).stderr
+    assert "gives the label away" in run("bail", "majority").attrs["notes"][0]
+    assert not BailNoleak.note

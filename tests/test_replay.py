@@ -16,7 +16,7 @@ from helpers import BACKBONES, SMALL, make_job, random_graph
 
 REPLAYABLE = [
     *(name for name, entry in installed().entries["method"].items() if entry.load().replayable),
-    *(f"dict:backbone={backbone}" for backbone in BACKBONES if backbone != "gcn"),
+    *(f"dict:backbone={backbone},hidden=8" for backbone in BACKBONES if backbone != "gcn"),
     "dict:views=2,eps_l=0.1,eps_s=0.1,power_steps=1,radius=9",
     "fdgnn:ego=two-hop,layers=2,target=predictions",
     "fairgnn:known=10,estimator_epochs=3",

@@ -20,6 +20,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+          cache: pip
+          cache-dependency-path: constraints.txt
       - uses: actions/cache@v4
         with:
           path: .gtbench_cache/downloads

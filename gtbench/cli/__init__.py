@@ -53,6 +53,10 @@ def main() -> None:
     except RequestError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:
+        where = error.filename or "the output"
+        print(f"Error: {error.strerror or error} ({where}).", file=sys.stderr)
+        sys.exit(2)
     finally:
         if "triton" not in sys.modules:  # which would report its objects as leaks
             gc.freeze()  # spares the exit a last collection over all of torch's objects

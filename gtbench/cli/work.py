@@ -65,9 +65,7 @@ def print_results(plan: Plan, work: Work, suite: Suite, format: str) -> None:
     else:
         print_tables(build_tables(rows, request.metrics, Contents(request.metrics_chosen)), format)
         print_tables(claim_tables(rows, suite.published, instances(request.metrics)), format)
-        for note in suite.notes_for(row.dataset for row in rows):
-            say(note)
-    for note in explanations(own):
+    for note in suite.notes_for(row.dataset for row in rows) + explanations(own):
         say(note)
     runs = {cell.run.key for cell in plan.cells if cell.run and cell.method.label in asked}
     failed = len(runs & work.trained & work.failures.keys())

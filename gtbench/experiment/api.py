@@ -199,5 +199,6 @@ def _results(plan: Plan, executor: Executor, progress: bool) -> pd.DataFrame:
     for note in explanations(rows):
         _log.warning("%s", note)
     frame = as_frame(rows, plan.request.metrics)
+    frame.attrs["notes"] += Suite().notes_for(row.dataset for row in rows)
     frame.attrs["select"] = {data.spec.label: str(data.rule) for data in plan.datasets}
     return frame

@@ -13,13 +13,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
-from gtbench.errors import RequestError, suggest
-from gtbench.experiment.request import CLEAN, Request, Settings, Tuned, as_list
-from gtbench.files import digest, explaining_write_errors, write_bytes
+from gtbench.errors import RequestError, sentence, suggest
+from gtbench.experiment.request import CLEAN, Settings, Tuned, as_list
+from gtbench.files import digest
 from gtbench.plugin.registry import installed
-from gtbench.plugin.spec import MAX_LENGTH, label_of, parse
+from gtbench.plugin.spec import MAX_LENGTH, base_name, label_of, parse
 
 MAX_BYTES = 2**22
 MAX_GRID = 10_000
@@ -31,7 +29,6 @@ _LISTS = ("datasets", "methods", "attacks", "metrics")
 _REQUEST = (*_LISTS, "seeds", "epochs", "select")
 _TUNE = ("trials", "timeout", "sampler", "objectives", "trial_seeds", "batch", "prune", "space")
 _SETTINGS = ("dataset", "method", "poisoning", "trials", "seconds", "params")
-_EXPORT_HEADER = "# Winners of gtbench tune. Exporting again replaces this file.\n"
 
 _log = logging.getLogger("gtbench")
 
@@ -52,10 +49,17 @@ class Suite:
     """What has to be said of a dataset's results, by its label."""
     published: Published = field(default_factory=dict)
 
+    def note_on(self, dataset: str) -> str:
+        """The dataset's own note, and the suite's."""
+        own = ""
+        if entry := installed().get("dataset", base_name(dataset)):
+            with suppress(RequestError):  # stored results outlive their dataset's plugin
+                own = entry.load().note
+        return " ".join(dict.fromkeys(filter(None, [own, self.notes.get(dataset)])))
+
     def notes_for(self, datasets: Iterable[str]) -> list[str]:
-        return [
-            f"{name}: {self.notes[name]}" for name in dict.fromkeys(datasets) if name in self.notes
-        ]
+        notes = {name: self.note_on(name) for name in dict.fromkeys(datasets)}
+        return [f"{name}: {note}" for name, note in notes.items() if note]
 
 
 def read_suite(path: str | Path | None) -> Suite:
@@ -72,8 +76,7 @@ def read_suite(path: str | Path | None) -> Suite:
     except UnicodeError as error:
         raise RequestError(f"{path} is not UTF-8 text. Save it as that.") from error
     except (ValueError, RecursionError) as error:
-        stop = "" if str(error).endswith((".", "?")) else "."
-        raise RequestError(f"{path}: {error}{stop}") from error
+        raise RequestError(f"{path}: {sentence(error)}") from error
 
 
 def _located(given: str | Path) -> Path:
@@ -273,33 +276,3 @@ def _warn_of_unknown(labels: Iterable[str], kind: str, path: Path) -> None:
     if unknown := [label for label in labels if not registry.get(kind, parse(label)[0])]:
         advice = suggest(min(unknown), registry.entries[kind])
         _log.warning("%s: no installed %s is called '%s'. %s", path, kind, min(unknown), advice)
-
-
-def check_export(path: Path, request: Request) -> None:
-    """Before any work, so that none ends in a file that cannot be written."""
-    if request.shard:
-        raise RequestError(
-            "A shard knows only its own winners. Export without --shard, afterwards."
-        )
-    if not path.parent.is_dir():
-        raise RequestError(f"Cannot export to {path}: there is no folder {path.parent}.")
-    if path.exists() and not (path.is_file() and path.read_bytes().startswith(b"# Winners of")):
-        raise RequestError(f"{path} exists and is not an earlier export. Choose another name.")
-
-
-def export_winners(path: Path, request: Request, winners: Settings) -> None:
-    settings = [
-        {"dataset": dataset, "method": method, "poisoning": poisoning}
-        | {"trials": tuned.trials, "seconds": round(tuned.seconds or 0, 1)}
-        | {"params": {key: "none" if v is None else v for key, v in tuned.settings.items()}}
-        for (dataset, method, poisoning), tuned in winners.items()
-        if tuned.settings is not None
-    ]
-    suite = {
-        **{key: [spec.label for spec in getattr(request, key)] for key in _LISTS[:3]},
-        "seeds": request.seeds,
-        **({"select": request.select} if request.select else {}),
-        "settings": settings,
-    }
-    with explaining_write_errors(path):
-        write_bytes(path, (_EXPORT_HEADER + tomli_w.dumps(suite)).encode())

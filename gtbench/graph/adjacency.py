@@ -24,6 +24,7 @@ def pair_keys(pairs: Tensor, num_nodes: int) -> Tensor:
 
 
 def key_pairs(keys: Tensor, num_nodes: int) -> Tensor:
+    """The 2 × k pairs that `pair_keys` stand for, with the smaller node first."""
     return torch.stack([keys // num_nodes, keys % num_nodes])
 
 

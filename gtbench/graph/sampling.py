@@ -9,6 +9,7 @@ _ROUNDS_BY_DEGREE = 8
 
 
 def count_non_edges(adj: Adjacency) -> int:
+    """How many unordered pairs of different nodes are not linked."""
     return adj.num_nodes * (adj.num_nodes - 1) // 2 - adj.pairs.shape[1]
 
 

@@ -57,7 +57,7 @@ def _board_contents(board: Board, entries: Sequence[Verified], files: dict[Path,
     for spec in board.request.datasets:
         own = [each for each in entries if each.entry.dataset == spec.label]
         if not own:  # which spares loading a dataset that nobody has run
-            datasets.append({"name": spec.label, "note": board.suite.notes.get(spec.label, "")})
+            datasets.append({"name": spec.label, "note": board.suite.note_on(spec.label)})
             continue
         path = Path("csv", f"{file_name(board.name)}--{file_name(spec.label)}.csv")
         files[path] = (

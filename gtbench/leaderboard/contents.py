@@ -32,7 +32,7 @@ def dataset_contents(board: Board, label: str, entries: Sequence[Verified]) -> J
     names = [name for name in board.metrics if any(name in row.scores for row in rows)]
     return {
         "name": label,
-        "note": board.suite.notes.get(label, ""),
+        "note": board.suite.note_on(label),
         "size": {"nodes": graph.num_nodes, "edges": graph.num_edges, "test": len(graph.test_nodes)},
         "rule": str(dataset.data.rule),
         "metrics": names,

@@ -34,6 +34,7 @@ def group_thresholds(
 
 
 def with_thresholds(logits: Tensor, groups: Tensor, thresholds: Tensor) -> Tensor:
+    """Logits of two classes, moved so that each node is judged by its group's threshold."""
     return logits - F.pad(thresholds.index_select(0, groups + 1)[:, None], (1, 0))
 
 

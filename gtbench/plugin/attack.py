@@ -47,6 +47,7 @@ class Attack(Component):
         raise NotImplementedError(f"{type(self).__name__} must define budget(graph)")
 
     def perturb(self, graph: Graph) -> Perturbation:
+        """What it changes in `graph`, within its `budget`."""
         raise NotImplementedError(f"{type(self).__name__} must define perturb(graph)")
 
 
@@ -64,5 +65,6 @@ class AdaptiveAttack(Attack):
         return ["Adaptive: it follows the gradient of each trained method.", *super().facts()]
 
     def perturb_against(self, victim: Victim, graph: Graph) -> Perturbation:
+        """What it changes in `graph` to harm one trained method, within its `budget`."""
         name = type(self).__name__
         raise NotImplementedError(f"{name} must define perturb_against(victim, graph)")

@@ -27,6 +27,8 @@ class Dataset(Component):
 
     cached: ClassVar[bool] = False
     """The graph depends on this class's source and parameters alone, so it is parsed only once."""
+    note: ClassVar[str] = ""
+    """What has to be said wherever results on it are shown."""
     class_names: ClassVar[tuple[str, ...]] = ()
     """What `gtbench data show` calls classes 0, 1 and so on."""
     group_names: ClassVar[tuple[str, ...]] = ()

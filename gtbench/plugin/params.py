@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, TypeVar
 
-from gtbench.errors import RequestError, suggest
+from gtbench.errors import RequestError, sentence, suggest
 
 T = TypeVar("T")
 _WORDS = {
@@ -191,5 +191,4 @@ def build_params(params_class: type, given: Mapping[str, Any], owner: str) -> An
             values[parameter.name] = parameter.convert(value)
         return params_class(**values)
     except (ValueError, TypeError) as error:
-        stop = "" if str(error).endswith((".", "?")) else "."
-        raise RequestError(f"{owner}: {error}{stop}") from error
+        raise RequestError(f"{owner}: {sentence(error)}") from error

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gtbench.errors import RequestError, suggest
+from gtbench.errors import RequestError, sentence, suggest
 from gtbench.graph.graph import Graph
 from gtbench.plugin.method import Method
 from gtbench.plugin.params import Parameter, find_parameter, parameters
@@ -72,8 +72,7 @@ def space_of(method: Spec[Method], changes: Mapping[str, Any] | None = None) -> 
             if name not in method.fixed
         }
     except ValueError as error:
-        stop = "" if str(error).endswith((".", "?")) else "."
-        raise RequestError(f"The search space of {method.label}: {error}{stop}") from error
+        raise RequestError(f"The search space of {method.label}: {sentence(error)}") from error
 
 
 def _checked(parameter: Parameter, values: Any) -> Range | list[Any]:

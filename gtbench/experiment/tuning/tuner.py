@@ -14,8 +14,8 @@ from gtbench.experiment.data import Data, load_all
 from gtbench.experiment.executors import Executor
 from gtbench.experiment.plan import Plan
 from gtbench.experiment.request import Request, Settings, Tuned
-from gtbench.experiment.suite import check_export, export_winners
 from gtbench.experiment.tuning.course import Course, reusable_trials
+from gtbench.experiment.tuning.export import check_export, export_winners
 from gtbench.experiment.tuning.objective import objectives_for
 from gtbench.experiment.tuning.options import Options
 from gtbench.experiment.tuning.progress import TrialsBar

@@ -109,6 +109,10 @@ class Bail(Tabular):
     edges were built with it. The literature keeps it; bail-noleak does not.
     """
 
+    note = (
+        "One column, TIME, gives the label away, so accuracy here mostly measures how well a "
+        "method keeps it."
+    )
     label, sensitive = "RECID", "WHITE"
     class_names, group_names = ("did not reoffend", "reoffended"), ("not white", "white")
 
@@ -122,6 +126,7 @@ class Bail(Tabular):
 class BailNoleak(Bail):
     """Bail without the column that gives its label away, and with the edges rebuilt without it."""
 
+    note = ""
     dropped = ("TIME",)
 
     def edges(self, x: NDArray[np.float64]) -> NDArray[np.int64]:

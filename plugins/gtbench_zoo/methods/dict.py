@@ -75,6 +75,7 @@ class DICT(gtbench.BackboneMethod):
         return loss
 
     def loss(self) -> Tensor:
+        """The empirical loss + √r × (mean of Lₙᵖ)^(1/p)."""
         with self.net.shared_dropout():
             if not self.params.r:
                 return self.empirical_loss(self(self.graph))
@@ -83,6 +84,7 @@ class DICT(gtbench.BackboneMethod):
             return self.empirical_loss(logits) + math.sqrt(self.params.r) * penalty
 
     def empirical_loss(self, logits: Tensor) -> Tensor:
+        """Cross-entropy over the views, and the terms of phi, beta and gamma."""
         params, train = self.params, self.graph.train_nodes
         log_p = nn.log_softmax(logits)
         p = log_p.exp()
