@@ -11,7 +11,8 @@ from gtbench_zoo.parts.pagerank import as_scipy
 from gtbench_zoo.parts.remembering import remembered
 
 _DENSE_UP_TO = 600
-_TOLERANCE = 1e-6
+# The gaps between eigenvalues close as a graph grows, and telling them apart takes ever more steps.
+_TOLERANCE, _LARGE_GRAPH_TOLERANCE, _LARGE_FROM = 1e-6, 1e-3, 50_000
 
 
 @remembered
@@ -48,9 +49,10 @@ def _leading(matrix: Any, available: int, count: int, which: Literal["LA", "LM"]
         if n <= max(_DENSE_UP_TO, available):  # ARPACK cannot find them all
             values, vectors = np.linalg.eigh(matrix @ np.eye(n))
         else:
+            tolerance = _TOLERANCE if n < _LARGE_FROM else _LARGE_GRAPH_TOLERANCE
             start = np.random.default_rng(0).standard_normal(n)
             values, vectors = scipy.sparse.linalg.eigsh(
-                matrix, available, which=which, v0=start, ncv=2 * available + 32, tol=_TOLERANCE
+                matrix, available, which=which, v0=start, ncv=2 * available + 32, tol=tolerance
             )
         vectors = vectors[:, np.argsort(-abs(values) if which == "LM" else -values)[:available]]
         # The sign of the skew changes less under an attack than that of any one entry.
