@@ -140,12 +140,13 @@ def test_a_suite_s_report_sets_claims_beside_results_and_says_what_was_not_run(
         f'datasets = "{SMALL}"\nmethods = ["gcn", "sage"]\nseeds = 1\nepochs = 12\n'
         f'attacks = ["dice"]\npublished = [{claims}]\nnotes."{SMALL}" = "Mind it."'
     )
-    accuracy = run(SMALL, ["gcn:hidden=64", "mlp"]).accuracy[0]
+    accuracy = run(SMALL, ["gcn:hidden=64", "mlp", "majority:epochs=1"]).accuracy[0]
     printed = report(store, suite)
     assert re.search(
         rf"\ngcn +{100 * accuracy:.1f} \(99.0\)\nsage \(not run\) +– \(99.0\)", printed.stdout
     )
     assert "mlp" not in printed.stdout
+    assert "majority (collapsed)" in printed.stdout
     assert "Mind it." in printed.stderr
     assert "gcn (not run)" in report(store, suite, "--tuned").stdout
 

@@ -35,12 +35,13 @@ def run(
     from gtbench.experiment.api import plan_for, request_from
     from gtbench.experiment.execute import execute
     from gtbench.experiment.suite import read_suite
+    from gtbench.report.scale import for_scale
     from gtbench.store.records import Store
 
     registry, written = options.registry_with(plugin), read_suite(suite)
     request = request_from(registry, written, arguments)
     work.say_unused(request)
-    plan = plan_for(request, Store(store), tuned, work.for_scale(request))
+    plan = plan_for(request, Store(store), tuned, for_scale(request))
     if dry_run:
         work.list_runs(plan)
         return

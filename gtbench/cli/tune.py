@@ -66,6 +66,7 @@ def tune(
     from gtbench.experiment.api import tuner_for
     from gtbench.experiment.execute import execute
     from gtbench.experiment.suite import read_suite
+    from gtbench.report.scale import for_scale
     from gtbench.report.studies import study_tables
 
     registry, written = options.registry_with(plugin), read_suite(suite)
@@ -77,7 +78,7 @@ def tune(
     with work.resumable(tuner.store), tuner.request.executor() as executor:
         tuner.run(executor, show_progress=True)
         work.say_trials(tuner)
-        plan = tuner.final_plan(work.for_scale(tuner.request))
+        plan = tuner.final_plan(for_scale(tuner.request))
         done = execute(plan, executor, show_progress=True)
     output.print_tables(study_tables(tuner.in_order()), format)
     work.print_results(plan, done, written, format)

@@ -15,26 +15,12 @@ from gtbench.experiment.plan import Cell, Plan
 from gtbench.experiment.request import Request
 from gtbench.experiment.results import collect, explanations
 from gtbench.experiment.suite import Suite
-from gtbench.plugin.method import Method
-from gtbench.plugin.spec import Spec, resolve
 from gtbench.report.claims import claim_tables
-from gtbench.report.envelope import FLOOR_METHOD
-from gtbench.report.tables import SCALE_METHOD, Contents, build_tables, instances
+from gtbench.report.tables import Contents, build_tables, instances
 from gtbench.store.records import Store
 
 if TYPE_CHECKING:
     from gtbench.experiment.tuning.tuner import Tuner
-
-
-def for_scale(request: Request) -> list[Spec[Method]]:
-    """What tables show besides the methods asked for: an MLP too, if an attack has two budgets.
-
-    They are run also for csv and json, which leave them out: a table later then trains nothing.
-    """
-    has_curve = len({attack.cls for attack in request.attacks}) < len(request.attacks)
-    names = [*[FLOOR_METHOD] * has_curve, SCALE_METHOD]
-    specs = [resolve(name, Method, request.registry) for name in names]
-    return [spec for spec in specs if all(spec.cls is not its.cls for its in request.methods)]
 
 
 def say_unused(request: Request) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ def build_site(boards: Mapping[Board, Sequence[Verified]], out: Path, title: str
         if path.is_file()
     }
     with fixed_arithmetic():
-        contents = [_board_contents(board, entries, files) for board, entries in boards.items()]
+        contents = [_board_contents(board, boards[board], files) for board in _in_order(boards)]
     metrics = {
         name: {"title": metric.title or name, "higher": metric.higher_is_better}
         for name, metric in next(iter(boards)).metrics.items()
@@ -50,6 +51,15 @@ def build_site(boards: Mapping[Board, Sequence[Verified]], out: Path, title: str
     with explaining_write_errors(out):
         for path, content in files.items():
             write_bytes(out / path, content)
+
+
+def _in_order(boards: Mapping[Board, Sequence[Verified]]) -> list[Board]:
+    """The fullest first, and last those in a series such as dict-table-2 and dict-table-4."""
+    stems = {board: board.name.partition("-")[0] for board in boards}
+    sizes = Counter(stems.values())
+    alone = [board for board in boards if sizes[stems[board]] == 1]
+    series = [board for board in boards if board not in alone]
+    return sorted(alone, key=lambda board: -len(boards[board])) + series
 
 
 def _board_contents(board: Board, entries: Sequence[Verified], files: dict[Path, bytes]) -> Any:

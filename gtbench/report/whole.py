@@ -12,7 +12,7 @@ from gtbench.errors import RequestError
 from gtbench.experiment.api import stored_suite
 from gtbench.experiment.history import Wanted, stored_rows
 from gtbench.experiment.request import resolve_metrics
-from gtbench.experiment.results import explanations
+from gtbench.experiment.results import Row, explanations
 from gtbench.experiment.suite import read_suite
 from gtbench.experiment.tuning.summary import stored_summaries
 from gtbench.files import explaining_write_errors, write_bytes
@@ -21,6 +21,7 @@ from gtbench.plugin.registry import Registry
 from gtbench.report import equal_gap
 from gtbench.report.claims import claim_tables
 from gtbench.report.layout import Table
+from gtbench.report.scale import stored_for_scale
 from gtbench.report.studies import study_tables
 from gtbench.report.tables import Contents, build_tables, instances
 from gtbench.store.records import Store
@@ -45,8 +46,10 @@ class Report:
         chosen = metrics or self._suite.request.get("metrics")
         self.metrics, self._contents = resolve_metrics(chosen, registry), Contents(bool(chosen))
         self._gap: float | None = None
+        self._for_scale: list[Row] = []
         if suite is not None:
-            self.rows = stored_suite(registry, self._suite, store, tuned, wanted, chosen)[1]
+            plan, self.rows = stored_suite(registry, self._suite, store, tuned, wanted, chosen)
+            self._for_scale = stored_for_scale(plan)
         elif tuned:
             raise RequestError(
                 "--tuned needs a suite. Without one, tuned results are shown anyway."
@@ -96,7 +99,7 @@ class Report:
     @cached_property
     def tables(self) -> list[Table]:
         return [
-            *build_tables(self.rows, self.metrics, self._contents),
+            *build_tables(self.rows + self._for_scale, self.metrics, self._contents),
             *(equal_gap.equal_gap_table(found, self._gap_metrics) for found in self._equalised),
             *claim_tables(self.rows, self._suite.published, instances(self.metrics)),
             *study_tables(self._summaries),
@@ -106,7 +109,9 @@ class Report:
     def _plots(self) -> list[Plot]:
         from gtbench.report.figures.gallery import all_plots  # Matplotlib is slow to import
 
-        return all_plots(self.rows, self.metrics, self._summaries, self._equalised)
+        return all_plots(
+            self.rows + self._for_scale, self.metrics, self._summaries, self._equalised
+        )
 
     def write_figures(self, folder: Path) -> int:
         from gtbench.report.figures.gallery import save_plots
