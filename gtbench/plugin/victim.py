@@ -61,7 +61,7 @@ class Victim:
         logits = self(graph)
         if not logits.requires_grad:
             return False
-        (gradient,) = torch.autograd.grad(
-            logits, variable, torch.randn_like(logits), allow_unused=True
-        )
+        # A sum, because passing `grad_outputs` would import SymPy, which takes half a second.
+        probed = (logits * torch.randn_like(logits)).sum()
+        (gradient,) = torch.autograd.grad(probed, variable, allow_unused=True)
         return gradient is not None and bool(gradient.any() and gradient.isfinite().all())
