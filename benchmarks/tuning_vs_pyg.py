@@ -62,6 +62,7 @@ def main():
     parser.add_argument("parts", nargs="*", default=["recipe", "overhead", "memory"])
     parser.add_argument("--dataset", default="german")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--layouts", nargs="+", default=["csr", "edge_index"], help="PyG's")
     parser.add_argument("--trials", type=int, default=50)
     parser.add_argument("--epochs", type=int, default=300)
     options = parser.parse_args()
@@ -80,7 +81,7 @@ def main():
         say("gtbench", ours, best, pruned)
     if "recipe" in options.parts:
         graph = gtbench.load_graph(options.dataset).copy_to(torch.device(options.device))
-        for layout in ("csr", "edge_index"):
+        for layout in options.layouts:
             theirs, found = timed(usual_recipe, graph, layout, tried, options.epochs)
             say(f"Optuna around PyG with {layout}", theirs, *found)
             print(f"Ratio: {theirs / ours:.1f}", flush=True)
