@@ -8,6 +8,7 @@ import sys
 import pytest
 from rich.console import Console
 
+import gtbench
 from gtbench import cli
 from gtbench.report import formats
 from gtbench.report.tables import Entry, Line, Section, Table
@@ -166,4 +167,5 @@ def test_bail_s_leak_is_mentioned_with_every_result_on_it(run, store):
     for command in (["run", *request, "--format=csv"], ["report"]):
         assert "gives the label away" in invoke(*command, "--store", store).stderr
     assert "gives the label away" in run("bail", "majority").attrs["notes"][0]
+    assert "gives the label away" in gtbench.load(store).attrs["notes"][0]
     assert not BailNoleak.note

@@ -10,7 +10,7 @@ from typing import Any
 from gtbench.engine.cross_fitting import CrossFitted
 from gtbench.engine.job import AttackJob, Failure, Job, OnEpochs, Outcome, Training
 from gtbench.engine.lane import Lane
-from gtbench.engine.machine import hardware_of, peak_memory
+from gtbench.engine.machine import hardware_of, peak_memory, wait_for
 from gtbench.engine.prediction import Predictor
 from gtbench.errors import RunError
 from gtbench.graph.graph import Graph
@@ -62,11 +62,12 @@ class Batch:
             if job.trial is None or time.time() < job.trial.deadline:
                 return action(job)
             failure = Failure("the study's time ran out", timed_out=True)
+            wait_for(self._graph.device)
         except (Exception, SystemExit) as error:
+            wait_for(self._graph.device)  # while the error still holds what its queue reads
             failure = Failure.of(error)
         self._outcomes[job] = Outcome(failure)
-        if lane := self._lanes.pop(job, None):
-            lane.wait()  # its memory is about to be freed
+        self._lanes.pop(job, None)
         return None
 
     def _training_graph(self, job: Job) -> Graph:

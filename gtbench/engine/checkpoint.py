@@ -59,8 +59,9 @@ class Checkpoint:
 
     def offer(self, loss: Tensor) -> None:
         """Write down the epoch that has just ended. This can be replayed; `count` cannot."""
+        seen = self._judge.observe()  # first, since it may assign to a buffer
         state = {_STATE + name: tensor for name, tensor in self._method.state_dict().items()}
-        row = state | self._judge.observe() | {"loss": loss}
+        row = state | seen | {"loss": loss}
         if self._table is None:
             for name in (name for name in state if state[name].layout != torch.strided):
                 name = name.removeprefix(_STATE)

@@ -21,10 +21,11 @@ class Judge:
 
     def __init__(self, method: Method, rule: Rule, graph: Graph) -> None:
         self._method, self._nodes, self._native = method, graph.val_nodes, rule.native
+        self._shape = (graph.num_groups + 1, graph.num_classes, graph.num_classes)
         self._counted = [
             (weight, metric())
             for weight, metric in rule.terms
-            if issubclass(metric, CountMetric) and metric.compute is CountMetric.compute
+            if issubclass(metric, CountMetric) and not rule.native and _stacks(metric, self._shape)
         ]
         counted = {type(metric) for _, metric in self._counted}
         self._rest = Rule(tuple(term for term in rule.terms if term[1] not in counted))
@@ -35,20 +36,32 @@ class Judge:
         """What `scores` needs to know of the method as it is now."""
         method = self._method
         if self._native and (own := method.native_score()) is not None:
-            return {"score": own.double().reshape(())}
+            score = own.double().reshape(())
+            nothing = {"counts": score.new_zeros(self._shape), "logit_sum": score.new_zeros(())}
+            return nothing | {"score": score}
         predictions = method.validation()
         if self._flipped:
             flipped = [logits_of(method, g).index_select(0, self._nodes) for g in self._flipped]
             predictions = replace(predictions, flipped_logits=torch.stack(flipped))
-        seen = {"counts": predictions.counts, "logit_sum": predictions.logits.sum()}
+        seen = {"counts": predictions.counts, "logit_sum": predictions.logits.sum().double()}
         return seen | ({"score": self._rest.score(predictions)} if self._rest.terms else {})
 
     def scores(self, seen: Tensors) -> tuple[Tensor, Tensor]:
         """For stacked observations, each one's score and whether it is collapsed."""
-        if "counts" not in seen:
-            return seen["score"], torch.zeros_like(seen["score"])
-        score = seen["logit_sum"].double() * 0  # NaN if any logit is not finite
+        score = seen["logit_sum"] * 0  # NaN if any logit is not finite
         for weight, metric in self._counted:
-            value = metric.from_counts(seen["counts"]).reshape(score.shape)
-            score = score.add(value.nan_to_num(), alpha=weight)
+            score = score.add(metric.from_counts(seen["counts"]).nan_to_num(), alpha=weight)
         return score + seen.get("score", 0), is_collapsed(seen["counts"]).double()
+
+
+def _stacks(metric: type[CountMetric], shape: tuple[int, int, int]) -> bool:
+    """Whether it scores a stack of counts as it scores each of them."""
+    own = torch.Generator().manual_seed(0)
+    counts = torch.randint(1, 100, (2, *shape), generator=own, dtype=torch.float64)
+    try:
+        apart = torch.stack([metric().from_counts(each) for each in counts])
+        together = metric().from_counts(counts)
+    except Exception:
+        return False
+    agree = together.shape == (2,) and torch.allclose(together, apart)
+    return agree and metric.compute is CountMetric.compute

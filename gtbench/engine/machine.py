@@ -1,4 +1,4 @@
-"""What a run records of the machine."""
+"""What a run records of the machine, and waiting for it."""
 
 import platform
 import re
@@ -28,3 +28,8 @@ def peak_memory(device: torch.device, lanes: int) -> int | None:
 
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def wait_for(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)

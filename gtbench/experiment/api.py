@@ -123,7 +123,9 @@ def load(store: str | Path = "results", metrics: Any = None) -> pd.DataFrame:
     follows it in brackets: `gcn [epochs=100]`.
     """
     chosen = resolve_metrics(metrics, installed())
-    return as_frame(stored_rows(Store(store), chosen), chosen)
+    frame = as_frame(stored_rows(Store(store), chosen), chosen)
+    frame.attrs["notes"] += Suite().notes_for(frame["dataset"])
+    return frame
 
 
 def _stated(arguments: Mapping[str, Any], taker: Callable[..., object]) -> dict[str, Any]:
@@ -199,6 +201,7 @@ def _results(plan: Plan, executor: Executor, progress: bool) -> pd.DataFrame:
     for note in explanations(rows):
         _log.warning("%s", note)
     frame = as_frame(rows, plan.request.metrics)
-    frame.attrs["notes"] += Suite().notes_for(row.dataset for row in rows)
+    specs = plan.request.datasets
+    frame.attrs["notes"] += [f"{spec.label}: {spec.cls.note}" for spec in specs if spec.cls.note]
     frame.attrs["select"] = {data.spec.label: str(data.rule) for data in plan.datasets}
     return frame

@@ -121,7 +121,8 @@ class Adjacency(SparseMatrix):
         scale = self._scale(how)
         if how == "mean":
             return scale * (self @ h)
-        if type(self).__matmul__ is SparseMatrix.__matmul__ and not self.varies:
+        plain = type(self).__matmul__ is SparseMatrix.__matmul__ and h.dtype == scale.dtype
+        if plain and not self.varies:
             return self._scaled_with_loops(h, scale)
         h = scale * h
         return scale * (self @ h + h)
