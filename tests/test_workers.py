@@ -94,7 +94,10 @@ def test_ctrl_c_ends_the_programs_that_a_plugin_started(in_fit, store, tmp_path,
 
 @pytest.mark.parametrize("step", ["__init__", "submit", "receive", "stop"])
 def test_ctrl_c_at_any_step_of_a_worker_s_life_leaves_none(in_fit, store, monkeypatch, step):
-    original = getattr(worker.Worker, step)
+    original, follow = getattr(worker.Worker, step), worker._follow
+    # A worker that is slow to start is told to end while it still has its parent's handler.
+    monkeypatch.setattr(worker, "_follow", lambda parent: time.sleep(0.2) or follow(parent))
+    own_handler = partial(signal.signal, signal.SIGTERM, lambda *_: None)
 
     def interrupted(*arguments):
         original(*arguments)
@@ -102,7 +105,7 @@ def test_ctrl_c_at_any_step_of_a_worker_s_life_leaves_none(in_fit, store, monkey
         time.sleep(100)
 
     monkeypatch.setattr(worker.Worker, step, interrupted)
-    assert command(f"run {COMMON} -m mlp", store).ended().status == 130
+    assert command(f"run {COMMON} -m mlp", store, own_handler).ended().status == 130
 
 
 def test_a_worker_that_is_still_importing_hears_nothing_of_ctrl_c(monkeypatch):

@@ -27,6 +27,7 @@ from gtbench.graph.graph import Graph
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _PR_SET_PDEATHSIG = 1
+_HELD_AT_START = (signal.SIGINT, signal.SIGTERM)
 
 
 def process_context() -> Any:
@@ -52,7 +53,7 @@ class Worker:
             # As a daemon it is ended at exit, not waited for, should an interrupt lose track of it.
             arguments = theirs, os.getpid(), device
             self._process = context.Process(target=_serve, args=arguments, daemon=True)
-            with theirs, _holding_ctrl_c():
+            with theirs, _holding_signals():
                 self._process.start()
         except OSError as error:
             raise RequestError(
@@ -94,12 +95,12 @@ class Worker:
 
 
 @contextmanager
-def _holding_ctrl_c() -> Iterator[None]:
-    """A process started meanwhile inherits the hold, and so prints no traceback as it starts."""
+def _holding_signals() -> Iterator[None]:
+    """A process started meanwhile inherits the hold, so they wait until it has its own handlers."""
     if sys.platform == "win32":
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _HELD_AT_START)
     try:
         yield
     finally:
@@ -111,7 +112,7 @@ def _follow(parent: int) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # a plugin's programs would inherit SIG_IGN
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # not a handler inherited from the parent
     if sys.platform != "win32":
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _HELD_AT_START)
     if sys.platform == "linux":  # the thread cannot run while native code holds the interpreter
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
