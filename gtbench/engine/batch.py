@@ -39,8 +39,7 @@ class Batch:
         while any(lane.done < lane.epochs for lane in self._lanes.values()):
             if not self._give_turns():
                 time.sleep(_POLL_SECONDS)
-        for lane in self._lanes.values():
-            lane.wait()
+        wait_for(self._graph.device)
         lanes = len(self._lanes)
         seconds = (time.perf_counter() - started) / max(lanes, 1)
         for job in list(self._lanes):

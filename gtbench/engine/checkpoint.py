@@ -85,8 +85,8 @@ class Checkpoint:
         first, self._judged = self._judged, self._judged + self._pending
         curves = [seen["loss"].double(), *self._judge.scores(seen)]
         self._history[first : self._judged] = torch.stack(curves, dim=1)
-        self._table.copy_to_first((self._ranks().argmax() + 1 - first).clamp(min=0)[None])
         self.drop_pending()
+        self._table.copy_to_first((self._ranks().argmax() + 1 - first).clamp(min=0)[None])
 
     def drop_pending(self) -> None:
         self._pending = 0
@@ -97,11 +97,10 @@ class Checkpoint:
         return self._history[: self._judged]
 
     def _ranks(self) -> Tensor:
-        _, score, collapsed = self._history[: self._judged].T
+        _, score, collapsed = self._judged_history().T
         return torch.sub(score, collapsed, alpha=_COLLAPSE_PENALTY)
 
     def is_below(self, score: float) -> bool:
-        self.judge()
         return bool(self._ranks().max().float() < score)  # as exact as the curves that set hurdles
 
     def first_diverged_epoch(self) -> int | None:
@@ -109,7 +108,6 @@ class Checkpoint:
         return int(broken[0]) if len(broken) else None
 
     def best_epoch(self) -> int:
-        self.judge()
         return int(self._ranks().argmax())
 
     def curves(self) -> Tensors:

@@ -56,6 +56,8 @@ class Judge:
 
 def _stacks(metric: type[CountMetric], shape: tuple[int, int, int]) -> bool:
     """Whether it scores a stack of counts as it scores each of them."""
+    if metric.compute is not CountMetric.compute:
+        return False
     own = torch.Generator().manual_seed(0)
     counts = torch.randint(1, 100, (2, *shape), generator=own, dtype=torch.float64)
     try:
@@ -63,5 +65,4 @@ def _stacks(metric: type[CountMetric], shape: tuple[int, int, int]) -> bool:
         together = metric().from_counts(counts)
     except Exception:
         return False
-    agree = together.shape == (2,) and torch.allclose(together, apart)
-    return agree and metric.compute is CountMetric.compute
+    return together.shape == (2,) and torch.allclose(together, apart)

@@ -116,7 +116,7 @@ def sddmm_kernel(
 
 
 def _block_width(width: int) -> int:
-    return min(64, 1 << (width - 1).bit_length())
+    return min(64, triton.next_power_of_2(width))
 
 
 def spmm(pattern: Pattern, values: Tensor, x: Tensor, scale: Tensor | None = None) -> Tensor:
