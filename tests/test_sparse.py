@@ -140,3 +140,12 @@ def test_triton_kernels_compile_for_an_h100_without_atomics(triton_kernels, tmp_
         [sys.executable, "-c", COMPILE], env=environment, capture_output=True, text=True
     )
     assert done.stdout.splitlines() == ["True False"] * 6, done.stderr
+
+
+@pytest.mark.parametrize(("edges", "flips"), [(0, 0), (0, 9), (40, 0), (40, 9), (5, 60)])
+def test_flipping_pairs_toggles_them_in_the_dense_matrix(edges, flips):
+    adj = nn.Adjacency.from_edges(torch.randint(12, (2, edges)), 12)
+    pairs = torch.randint(12, (2, flips))  # with repeats, both directions and loops
+    toggled = torch.zeros(12, 12, dtype=torch.bool).index_put_(tuple(pairs), torch.tensor(True))
+    toggled = (toggled | toggled.T).fill_diagonal_(False)
+    assert torch.equal(adj.flipped(pairs).to_dense().bool(), adj.to_dense().bool() ^ toggled)

@@ -25,7 +25,23 @@ def pair_keys(pairs: Tensor, num_nodes: int) -> Tensor:
 
 def key_pairs(keys: Tensor, num_nodes: int) -> Tensor:
     """The 2 × k pairs that `pair_keys` stand for, with the smaller node first."""
-    return torch.stack([keys // num_nodes, keys % num_nodes])
+    smaller = keys // num_nodes
+    return torch.stack([smaller, keys.sub(smaller, alpha=num_nodes)])
+
+
+def _entry_keys(pairs: Tensor, num_nodes: int) -> Tensor:
+    """The ascending places, in a flattened matrix, of both directions of each pair."""
+    sources, targets = pairs[:, pairs[0] != pairs[1]].long()
+    return torch.cat([sources * num_nodes + targets, targets * num_nodes + sources]).unique()
+
+
+def _in_only_one(many: Tensor, few: Tensor) -> Tensor:
+    """The symmetric difference of two ascending sets, merged without sorting again."""
+    places = torch.searchsorted(many, few) + torch.arange(len(few), device=few.device)
+    from_many = few.new_ones(len(many) + len(few), dtype=torch.bool).index_fill_(0, places, False)
+    merged = few.new_empty(len(from_many)).index_copy_(0, places, few)
+    keys, counts = merged.masked_scatter_(from_many, many).unique_consecutive(return_counts=True)
+    return keys[counts == 1]
 
 
 class Adjacency(SparseMatrix):
@@ -46,8 +62,10 @@ class Adjacency(SparseMatrix):
     @staticmethod
     def from_edges(edge_index: Tensor, num_nodes: int) -> Adjacency:
         """The undirected, unweighted graph of these pairs, without repeats or self-loops."""
-        sources, targets = edge_index[:, edge_index[0] != edge_index[1]].long()
-        keys = torch.cat([sources * num_nodes + targets, targets * num_nodes + sources]).unique()
+        return Adjacency._from_entries(_entry_keys(edge_index, num_nodes), num_nodes)
+
+    @staticmethod
+    def _from_entries(keys: Tensor, num_nodes: int) -> Adjacency:
         rows, columns = key_pairs(keys, num_nodes)
         weights = torch.ones(len(keys), device=keys.device)
         return Adjacency(Pattern(rows, columns, (num_nodes, num_nodes)), weights, symmetric=True)
@@ -94,9 +112,12 @@ class Adjacency(SparseMatrix):
 
     def flipped(self, pairs: Tensor) -> Adjacency:
         """The graph in which those of `pairs` that were edges are gone, and the others added."""
-        both = torch.cat([self.pairs, pairs.to(self.pairs)], dim=1)
-        keys, counts = pair_keys(both, self.num_nodes).unique(return_counts=True)
-        return Adjacency.from_edges(key_pairs(keys[counts == 1], self.num_nodes), self.num_nodes)
+        flips = _entry_keys(pairs.to(self.pairs), self.num_nodes)
+        return Adjacency._from_entries(_in_only_one(self._undirected, flips), self.num_nodes)
+
+    @cached_property
+    def _undirected(self) -> Tensor:
+        return _entry_keys(self.pairs, self.num_nodes)
 
     def copy_to(self, device: torch.device) -> Adjacency:
         weights = self.weights.to(device, copy=True)

@@ -22,7 +22,7 @@ class Pattern:
     def sort(cls, rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> tuple[Pattern, Tensor]:
         """The pattern of entries given in any order, and where each stored entry came from."""
         order = torch.argsort(rows.long() * shape[1] + columns, stable=True)
-        return cls(rows[order], columns[order], shape), order.int()
+        return cls(rows.index_select(0, order), columns.index_select(0, order), shape), order.int()
 
     @property
     def num_entries(self) -> int:

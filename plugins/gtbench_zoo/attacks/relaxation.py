@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 import gtbench
@@ -33,15 +34,12 @@ class Candidates:
 
     def __init__(self, adj: nn.Adjacency, keys: Tensor) -> None:
         n = adj.num_nodes
-        self.are_edges = nn.are_edges(adj, nn.key_pairs(keys, n))
-        pairs = nn.key_pairs(torch.cat([adj.keys, keys[~self.are_edges]]), n)
-        self._size = pairs.shape[1]
-        self._edges = len(adj.keys)
-        self._places = torch.where(
-            self.are_edges,
-            torch.searchsorted(adj.keys, keys),
-            self._edges - 1 + (~self.are_edges).cumsum(0),
-        )
+        places = torch.searchsorted(adj.keys, keys)
+        self.are_edges = F.pad(adj.keys, (0, 1), value=-1).index_select(0, places) == keys
+        are_new = ~self.are_edges
+        pairs = torch.cat([adj.pairs, nn.key_pairs(keys[are_new], n)], dim=1)
+        self._size, self._edges = pairs.shape[1], len(adj.keys)
+        self._places = places.where(self.are_edges, self._edges - 1 + are_new.cumsum(0))
         rows, columns = torch.cat([pairs, pairs.flip(0)], dim=1)
         self._pattern, order = nn.Pattern.sort(rows, columns, (n, n))
         self._pair_of_entry = order % self._size
