@@ -61,6 +61,12 @@ class Features:
         moved._origin, moved._shift = self, (amounts, directions)
         return moved
 
+    def of_nodes(self, nodes: Tensor) -> Features:
+        """Some rows, for keeping. They are held sparse exactly if all rows are."""
+        part = Features(self.dense().index_select(0, nodes), constant=True)
+        part.sparse = None if self.sparse is None else SparseMatrix.from_dense(part.base)
+        return part
+
     def with_entries(self, values: Tensor) -> Features:
         """Sparse features with other values at their non-zero entries."""
         assert self.sparse is not None and self._origin is None

@@ -2,6 +2,7 @@
 
 from gtbench.graph.adjacency import Adjacency, key_pairs, pair_keys
 from gtbench.graph.features import Features
+from gtbench.graph.field import ReceptiveField
 from gtbench.graph.pattern import Pattern
 from gtbench.graph.sampling import are_edges, count_non_edges, reassign, sample_non_edges
 from gtbench.graph.sparse import SparseMatrix, at_columns, at_rows, row_sums, sddmm, spmm
@@ -30,6 +31,7 @@ __all__ = [
     "Head",
     "Layer",
     "Pattern",
+    "ReceptiveField",
     "SAGELayer",
     "SparseMatrix",
     "TokenTransformer",

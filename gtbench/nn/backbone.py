@@ -9,10 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gtbench.graph.field import ReceptiveField, receptive_field
 from gtbench.graph.graph import Graph
 from gtbench.nn.dropout import Dropout
 from gtbench.nn.layers import DenseLayer, GATLayer, GCNLayer, GINLayer, Layer, SAGELayer, States
-from gtbench.nn.transformer import TokenTransformer
+from gtbench.nn.transformer import HOPS, TokenTransformer
 
 BackboneName = Literal["mlp", "gcn", "sage", "gin", "gat", "transformer"]
 
@@ -51,6 +52,8 @@ class Backbone(nn.Module):
         head: bool = False,
     ) -> None:
         super().__init__()
+        self._rounds = {"mlp": 0, "transformer": HOPS}.get(kind, layers)
+        self._starts_linear = kind in ("gcn", "sage", "gin")
         last = hidden if head else out_channels
         if kind == "transformer":
             built: list[Layer] = [
@@ -81,6 +84,13 @@ class Backbone(nn.Module):
             assert isinstance(dropout, Dropout)
             h, masks = dropout.after_relu_(layer(h, graph.adj, masks)), None
         return last(h, graph.adj, masks, then)
+
+    def field(self, graph: Graph, nodes: Tensor) -> ReceptiveField:
+        """The part of a fixed graph that these nodes' outputs depend on. Make it once, and keep it.
+
+        `self(field.graph)[field.places]` equals `self(graph)[nodes]`.
+        """
+        return receptive_field(graph, nodes, self._rounds, self._starts_linear)
 
     def input_linears(self) -> list[nn.Linear]:
         first = self.layers[0]

@@ -50,6 +50,7 @@ class MaskedViews(EncoderMethod):
     def fit(self) -> None:
         params, decay = self.params, self.params.weight_decay
         self.group_loss = GroupLoss(groups_of(self.graph).to(self.graph.x))
+        self.labelled = self.net.field(self.graph, self.graph.train_nodes)
         self.encoding = nn.Adam(self.net.layers.parameters(), params.lr, decay)
         self.classifying = nn.Adam(self.classifier.parameters(), params.classifier_lr, decay)
         self.discriminating = nn.Adam(self.discriminator.parameters(), params.adversary_lr, decay)
@@ -80,9 +81,9 @@ class MaskedViews(EncoderMethod):
         self.net.train()
         y = self.graph.y.index_select(0, train)[:, None].expand(-1, params.masks)
         for _ in range(params.classifier_steps):
-            outputs = self.net.embed(self.graph, masks, self.classifier.weight)
+            outputs = self.net.embed(self.labelled.graph, masks, self.classifier.weight)
             logits = self.classifier.as_logits(
-                outputs.index_select(0, train) + self.classifier.bias
+                outputs.index_select(0, self.labelled.places) + self.classifier.bias
             )
             loss = F.cross_entropy(logits.flatten(0, 1), y.flatten())
             nn.minimize_together(loss, self.classifying, self.encoding)

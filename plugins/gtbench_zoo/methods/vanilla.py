@@ -1,8 +1,10 @@
 """The backbones, trained on cross-entropy alone."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
+import torch.nn.functional as F
 from torch import Tensor
 
 import gtbench
@@ -26,13 +28,29 @@ class Vanilla(gtbench.BackboneMethod):
     def unused_on(cls, graph: gtbench.Graph) -> set[str]:
         return {"word_dropout"} if graph.features.sparse is None else set()
 
+    @cached_property
+    def fields(self) -> dict[Tensor, nn.ReceptiveField]:
+        """With few labels, a step needs only their surroundings."""
+        graph, sets = self.graph, (self.graph.train_nodes, self.graph.val_nodes)
+        if type(self).forward is not Vanilla.forward:
+            return {}
+        return {nodes: self.net.field(graph, nodes) for nodes in sets}
+
+    def field_of(self, nodes: Tensor) -> nn.ReceptiveField:
+        return self.fields.get(nodes) or nn.ReceptiveField(self.graph, nodes)
+
+    def forward_on(self, nodes: Tensor) -> Tensor:
+        field = self.field_of(nodes)
+        return self(field.graph).index_select(0, field.places)
+
     def loss(self) -> Tensor:
-        words, p = self.graph.features.sparse, self.params.word_dropout
-        if words is None or p == 0:
+        train, p = self.graph.train_nodes, self.params.word_dropout
+        field = self.field_of(train)
+        if (words := field.graph.features.sparse) is None or p == 0:
             return super().loss()
         kept = words.weights * nn.keep_mask(words.weights, p) / (1 - p)
-        thinned = self.graph.replace(features=self.graph.features.with_entries(kept))
-        return self.cross_entropy(self(thinned))
+        logits = self(field.graph.replace(features=field.graph.features.with_entries(kept)))
+        return F.cross_entropy(logits.index_select(0, field.places), self.graph.y[train])
 
     def native_score(self) -> Tensor:
         return -LogLoss().compute(self.validation())
