@@ -63,15 +63,27 @@ def test_holm_s_correction_rejects_as_the_step_down_procedure_does(p_values):
     )
 
 
-def ranks(chances):
+def ranks(chances, spreads=None, seeds=3):
     rows = {
         str(place): [
-            Row("", str(place), "", seed, "", scores={"accuracy": 0}, submitted=predictions)
-            for seed, predictions in runs(chance, 3, 0.01).items()
+            Row("", str(place), "", seed, "", scores=scored(predictions), submitted=predictions)
+            for seed, predictions in runs(
+                chance, seeds, spreads[place] if spreads else 0.01
+            ).items()
         ]
         for place, chance in enumerate(chances)
     }
     return list(Comparison(rows).ranks("accuracy", Accuracy()).values())
+
+
+def scored(predictions):
+    return {"accuracy": float(Accuracy().compute(predictions))}
+
+
+def test_erratic_seeds_do_not_lift_a_method_above_a_better_one():
+    for _ in range(10):
+        best, steady, erratic = ranks([0.97, 0.8, 0.4], spreads=[0, 0, 0.25], seeds=3)
+        assert best == 1 < steady <= erratic
 
 
 def test_equal_methods_share_a_rank_and_unequal_ones_do_not():

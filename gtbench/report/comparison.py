@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from statistics import fmean
 
 import torch
 
@@ -53,12 +54,17 @@ class Comparison:
         return {method: found for (method, _), found in self._corrected(metric, pairs).items()}
 
     def ranks(self, name: str, metric: CountMetric) -> dict[str, int]:
-        """One more than the number of methods that are better beyond chance."""
+        """One more than the number of methods that are better beyond chance.
+
+        None ranks above a better mean, as one would whose seeds are too erratic to be beaten.
+        """
         ranks = {method: 1 for method in self.having(name) if not mark_of(self._rows[method])}
         for (first, second), found in self._corrected(metric, list(combinations(ranks, 2))).items():
             if found.p < 1 - LEVEL:
                 ranks[second if (found.estimate > 0) == metric.higher_is_better else first] += 1
-        return ranks
+        sign = 1 if metric.higher_is_better else -1
+        means = {m: sign * fmean(row.scores[name] for row in self._rows[m]) for m in ranks}
+        return {m: max(ranks[other] for other in ranks if means[other] >= means[m]) for m in ranks}
 
     def _corrected(
         self, metric: CountMetric, pairs: list[tuple[str, str]]

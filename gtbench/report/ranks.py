@@ -12,7 +12,7 @@ from gtbench.report.layout import MISSING, Entry, Line, Section, Table
 
 _NOTES = [
     "A rank is one more than the number of methods that are better beyond chance, with Holm's "
-    "correction over all pairs.",
+    "correction over all pairs. No method ranks above one with a better mean.",
     f"{MISSING}: collapsed, incomplete or absent. The mean needs a rank on every dataset.",
 ]
 
