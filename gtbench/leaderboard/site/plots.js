@@ -56,16 +56,20 @@ function budgetPlot(view, curve, metric) {
   if (!points.some((p) => p.budget > 0)) return [];
   const at = { x: (p) => scale * p.budget, y: (p) => 100 * p.value };
   const title = (p) => `${p.method}: ${percent(p.value)}\n${p.attack}${p.complete ? "" : "\nAn attack gave no result."}`;
+  const fillOpacity = (p) => Number(p.complete && !p.collapsed);
+  // The MLP is last, so that the others look the same in a plot without it.
+  const domain = d3.sort(new Set(points.map((p) => p.method)), (name) => name === "mlp", String);
   const hint = `The worst over all attacks within a budget.${floor ? " The dashed line is the MLP." : ""} Hollow: incomplete or collapsed.`;
   return figure(`${SITE.metrics[metric].title} under ${curve.mode}`, hint, {
     x: { label: curve.part === "edges" ? "edges flipped (%)" : curve.unit },
     y: { label: `${SITE.metrics[metric].title} (%)` },
-    color: { legend: true, range: [...d3.schemeObservable10, ...d3.schemeDark2] },
+    color: { domain, range: d3.schemeObservable10 },
+    opacity: { domain: [0, 1] },
+    symbol: { domain, legend: true, range: d3.symbolsFill }, // seven shapes and ten colours tell 70 methods apart
     marks: [
       floor ? Plot.ruleY([100 * floor], { strokeDasharray: "4 4", stroke: FAINT }) : null,
       Plot.line(points, { ...at, stroke: "method" }),
-      Plot.dot(points, { ...at, r: 3.5, stroke: "method", fill: "var(--card)" }),
-      Plot.dot(points.filter((p) => p.complete && !p.collapsed), { ...at, r: 3.5, fill: "method" }),
+      Plot.dot(points, { ...at, r: 4, symbol: "method", stroke: "method", fill: "method", fillOpacity }),
       Plot.tip(points, Plot.pointer({ ...at, title })),
     ],
   });
