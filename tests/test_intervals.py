@@ -44,9 +44,34 @@ def test_intervals_cover_the_truth_95_times_in_100(seeds, spread):
     assert max(mean, difference) <= 0.995
 
 
+def favouring(gaps, groups, shared):
+    """For each seed, the last group's rate of positives lies so far above the others'."""
+    members, luck = torch.arange(NODES) % groups, torch.rand(NODES)
+    positive = [
+        (luck if shared else torch.rand(NODES)) < 0.5 + gap * (members == groups - 1)
+        for gap in gaps
+    ]
+    return {
+        seed: gtbench.Predictions(torch.eye(2)[each.long()], Y, members, groups)
+        for seed, each in enumerate(positive)
+    }
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("groups", [2, 4])
+@pytest.mark.parametrize("size", [0, 0.05, 0.4])
+def test_a_gap_s_interval_covers_its_size_whichever_group_each_seed_favours(size, groups, shared):
+    gaps = [size, -size, size, size, -size]
+    found = [
+        Bootstrap({"a": favouring(gaps, groups, shared)}).gap(SPGap(), "a") for _ in range(100)
+    ]
+    assert np.mean([each.low <= size <= each.high for each in found]) >= 0.9
+    assert all(each.low > 0.1 for each in found) == (size == 0.4)
+
+
 @pytest.mark.parametrize("freedom", [1, 2, 4, 29, 9999])
 def test_the_quantiles_are_scipy_s(freedom):
-    tails, normal, student = _quantiles(freedom, 0.95)
+    tails, normal, student = _quantiles(freedom)
     np.testing.assert_allclose(normal, scipy.stats.norm.isf(tails / 2))
     np.testing.assert_allclose(student, scipy.stats.t.isf(tails / 2, freedom), rtol=0.02)
     usual = tails > 1e-4

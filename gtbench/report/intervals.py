@@ -44,23 +44,32 @@ class _Sample:
     def __sub__(self, other: _Sample) -> _Sample:
         return _Sample(self.by_seed - other.by_seed, self.by_draw - other.by_draw)
 
-    def bounds(self, level: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The estimate, its interval and its p-value. Each part has its own quantile (Banerjee)."""
-        seeds, mean = len(self.by_seed), self.by_seed.mean(0)
-        of_nodes = (self.by_draw - self.by_draw.nanmean(0)).square().nanmean(0)
-        # A rate over very few nodes would seem certain: a resample repeats them or lacks them.
-        of_nodes = of_nodes.where(self.by_draw.isnan().double().mean(0) < _UNDEFINED, torch.inf)
-        of_seeds = self.by_seed.var(0) / seeds if seeds > 1 else torch.zeros_like(mean)
-        tails, normal, student = _quantiles(max(seeds - 1, 1), level)
-        reach = (of_nodes[..., None] * normal**2 + of_seeds[..., None] * student**2).sqrt()
-        p = tails.where(reach < mean.abs()[..., None], 1).amin(-1)
-        return mean, mean - reach[..., 0], mean + reach[..., 0], p
+    def interval(self) -> Interval | None:
+        """The nodes and the seeds each have their own quantile (Banerjee)."""
+        mean, (tails, normal, _) = self.by_seed.mean(), _quantiles(1)
+        of_nodes = (self.by_draw - self.by_draw.nanmean()).square().nanmean().sqrt()
+        of_nodes = of_nodes.where(_are_defined(self.by_draw), torch.inf)
+        reach = (of_nodes * normal).hypot(_reach_of_seeds(self.by_seed))
+        p = tails.where(reach < mean.abs(), 1).min()
+        return _interval(mean, mean - reach[0], mean + reach[0], p)
+
+
+def _are_defined(draws: Tensor) -> Tensor:
+    """A rate over very few nodes would seem certain: a resample repeats them or lacks them."""
+    return draws.isnan().double().mean() < _UNDEFINED
+
+
+def _reach_of_seeds(values: Tensor) -> Tensor:
+    """How far their mean may be off, for each tail."""
+    seeds = len(values)
+    student = _quantiles(max(seeds - 1, 1))[2]
+    return student * (values.std() / seeds**0.5 if seeds > 1 else 0)
 
 
 @cache
-def _quantiles(freedom: int, level: float) -> tuple[Tensor, Tensor, Tensor]:
+def _quantiles(freedom: int) -> tuple[Tensor, Tensor, Tensor]:
     """Two-sided tails, with the normal's and Student's quantiles. The first tail is the level's."""
-    tails = np.append(1 - level, np.geomspace(1e-7, 0.99, 400))
+    tails = np.append(1 - LEVEL, np.geomspace(1e-7, 0.99, 400))
     # Importing SciPy for this would add half to what a cached run costs. Where t is
     # sqrt(freedom) / tan(angle), the angle's density is proportional to sin^(freedom - 1).
     angles = np.linspace(0, np.pi / 2, 20_001)
@@ -87,7 +96,7 @@ class Bootstrap:
 
     def mean(self, metric: CountMetric, method: str) -> Interval | None:
         sample = self._sample(metric.from_counts, method, sorted(self._methods[method]))
-        return _interval(*sample.bounds(LEVEL))
+        return sample.interval()
 
     def difference(self, metric: CountMetric, method: str, baseline: str) -> Interval | None:
         """The method's mean minus the baseline's, over the seeds that both have."""
@@ -95,21 +104,29 @@ class Bootstrap:
         if not seeds:
             return None
         ours, theirs = (self._sample(metric.from_counts, m, seeds) for m in (method, baseline))
-        return _interval(*(ours - theirs).bounds(LEVEL))
+        return (ours - theirs).interval()
 
     def gap(self, metric: GapMetric, method: str) -> Interval | None:
-        """The gap that persists across seeds. Its interval is the signed gap's, folded at zero."""
+        """The mean of the seeds' gaps, whichever group each seed favours.
+
+        A resampled gap is never zero. But a gap is off by no more than its signed differences are,
+        so those are resampled.
+        """
 
         def signed(counts: Tensor) -> Tensor:
             rates = metric.group_rates(counts)
             first, second = torch.triu_indices(rates.shape[-2], rates.shape[-2], 1)
             return (rates[..., first, :] - rates[..., second, :]).flatten(-2)
 
-        sample = self._sample(signed, method, sorted(self._methods[method]))
-        # The largest of several differences gets Bonferroni's correction.
-        estimate, low, high, _ = sample.bounds(1 - (1 - LEVEL) / sample.by_seed.shape[1])
-        nearest, farthest = torch.maximum(low, -high).clamp(min=0), torch.maximum(-low, high)
-        return _interval(estimate.abs().max(), nearest.max(), farthest.max().clamp(max=1))
+        gaps, errors = [], []
+        for seed, predictions in self._methods[method].items():
+            observed = signed(predictions.counts).double()
+            gaps.append(observed.abs().max())
+            errors.append((self._resampled(signed, method, seed) - observed).abs().amax(-1))
+        by_seed, error = torch.stack(gaps), torch.stack(errors).mean(0)
+        of_nodes = error.nanquantile(LEVEL).where(_are_defined(error), torch.inf)
+        reach, mean = of_nodes.hypot(_reach_of_seeds(by_seed)[0]), by_seed.mean()
+        return _interval(mean, (mean - reach).clamp(min=0), (mean + reach).clamp(max=1))
 
     def _sample(
         self, statistic: Callable[[Tensor], Tensor], method: str, seeds: list[int]
