@@ -11,6 +11,7 @@ from rich.console import Console
 import gtbench
 from gtbench import cli
 from gtbench.report import formats
+from gtbench.report.latex import latex
 from gtbench.report.tables import Entry, Line, Section, Table
 from gtbench_zoo.datasets.tabular import BailNoleak
 from helpers import SMALL, gtbench_command, invoke
@@ -146,7 +147,7 @@ def table_of(name):
 
 def test_names_stay_text_in_every_format():
     assert r"| a\|\<b\>\*c\* |" in formats.markdown(table_of("a|<b>*c*"))
-    assert r"\textbackslash{}input\{x\_1\}\% &" in formats.latex(table_of(r"\input{x_1}%"))
+    assert r"\textbackslash{}input\{x\_1\}\% &" in latex(table_of(r"\input{x_1}%"))
     assert formats.csv_text([{"method": "=1+1", "drop": -0.5}]) == "method,drop\n'=1+1,-0.5"
     console = Console(file=io.StringIO())
     formats.print_table(table_of("[/bold]:smile:"), console)

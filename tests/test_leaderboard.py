@@ -26,6 +26,7 @@ methods = ["gcn", "mlp", "majority", "ntfc", "sage"]
 attacks = ["dice", "prbcd:steps=3,block=900", "nettack:targets=9"]
 seeds = 2
 epochs = 15
+published = [{{dataset = "{SMALL}", method = "gcn", accuracy = 99.5}}]
 notes."{SMALL}" = "It is made up."
 """
 HOSTILE = "=<img src=x onerror=alert(1)>"
@@ -95,6 +96,7 @@ BOMB = base64.b64encode(zlib.compress(bytes(10**8))).decode()
         (lambda e: e["results"][0].update(classes="é"), "damaged"),
         (lambda e: e.update(protocol="0" * 32), "not the suite's"),
         (lambda e: e.update(trials=50), "the board's budget is 0"),
+        (lambda e: e.update(trials=None, tuning_seconds=9), "states no trials"),
         (lambda e: e.update(dataset="os:system"), "has no dataset"),
         (lambda e: e.update(method="sage"), "belongs at"),
         (lambda e: e.update(format=2), "malformed: format"),
@@ -190,6 +192,8 @@ def test_the_site_works_from_a_file_by_keyboard_and_on_a_phone(made, boards, bro
     assert texts("h1, #about, #note") == [HOSTILE, "A board of <i>our</i> own.", "It is made up."]
     assert {"collapsed", "reconstructed", "not run"} <= set(texts("tbody .mark"))
     assert len(texts("figure.plot")) == 4
+    assert texts(".claimed") == ["claimed 99.5"]
+    assert set(texts(".labels text")) == {"gcn", "mlp", "ntfc"}
     press("#sort-accuracy", Keys.ENTER)
     means = frame.query("attack == 'clean'").groupby("method").accuracy.mean()
     shown = texts("tbody td:nth-of-type(2) b")
@@ -198,6 +202,9 @@ def test_the_site_works_from_a_file_by_keyboard_and_on_a_phone(made, boards, bro
     assert texts("tbody td:nth-of-type(2) b")[:3] == shown[2::-1]
     press("#attack", Keys.DOWN, Keys.DOWN)
     wait_until(lambda: browser.find_element(By.ID, "access").text.endswith("adaptive"))
+    press("#sort-accuracy_drop", Keys.ENTER)
+    press("#attack", Keys.HOME)  # which has no such column
+    wait_until(lambda: texts("th[aria-sort]") == ["balanced"])
     press("#filter", "GC")
     assert texts("tbody th") == ["gcn"]
     press("tbody button", Keys.ENTER)
@@ -214,6 +221,19 @@ def test_the_site_works_from_a_file_by_keyboard_and_on_a_phone(made, boards, bro
     wait_until(lambda: texts("#empty")[0].startswith("Not run"))
     assert browser.find_elements(By.CSS_SELECTOR, "img, i") == []
     assert browser.get_log("browser") == []  # any request to a host would have failed there
+
+
+def test_a_board_s_copy_of_its_suite_adds_to_that_board(made, boards, tmp_path):
+    suite, store, site = boards / "ours" / "suite.toml", tmp_path / "results", tmp_path / "site"
+    gtbench.run(SMALL, "mlp:hidden=8", suite=suite, jobs=1, device="cpu", store=store)
+    where = ["--store", store, "--dir", boards]
+    said = invoke("leaderboard", "add", suite, "-d", SMALL, "-m", "mlp:hidden=8", *where).stdout
+    assert said == f"Wrote 1 entry to {boards / 'ours'}.\n"
+    invoke("leaderboard", "build", "--dir", boards, "--out", site)
+    assert (site / "boards.js").read_text().count("own settings") == 1
+    (boards / "ours").rename(boards / "renamed")
+    invoke("leaderboard", "build", "--dir", boards, "--out", site)
+    assert [path.name[:7] for path in site.glob("csv/*")] == ["renamed"]
 
 
 def test_a_site_is_not_built_over_other_files(boards):

@@ -12,6 +12,8 @@ import pytest
 import gtbench
 from gtbench.experiment.scoring import Stored
 from gtbench.report.figures.methods import pareto_front
+from gtbench.report.latex import latex
+from gtbench.report.layout import Entry, Line, Section, Table
 from helpers import SMALL, invoke, records
 
 HOSTILE = "<b>$x_$</b>"
@@ -159,13 +161,45 @@ def test_kept_scores_spare_the_predictions_and_follow_a_new_metric(run, store, m
     assert first.accuracy_drop[1] == frame.accuracy_drop[1]
 
 
-def test_the_latex_compiles(filled, tmp_path, program):
+def test_the_latex_compiles_and_fits_the_page(filled, tmp_path, program):
     tables = report(filled[0], "--format", "latex", "--equal-gap", 0.05).stdout
-    assert tables.count(r"\begin{table}") == 4
+    lines = [Line(f"method-{n}", "", [Entry("°47.2 ± 11.0", n == 0)] * 6) for n in range(60)]
+    sections = [Section("long", lines), *[Section("short", lines[:27])] * 3]
+    tables += latex(Table("Large", ["method", *"abcdef"], sections, ["A note. " * 15] * 130))
+    assert tables.count("method-26 &") == 4
     preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
     source = preamble + tables + r"\end{document}"
     (tmp_path / "paper.tex").write_text(source, "utf-8")
     command = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout
+    assert not re.findall("Overfull.*|.*too large.*", done.stdout)
     assert (tmp_path / "paper.pdf").stat().st_size > 10_000
+
+
+def test_what_csv_cannot_hold_is_shown_beside_it(filled):
+    printed = report(filled[0], "-m", "gcn", "-a", "clean", "--format", "csv", "--equal-gap", 0.02)
+    assert len(pd.read_csv(io.StringIO(printed.stdout))) == 2
+    assert "at an equal SP gap" in printed.stderr
+
+
+def test_a_baseline_without_results_is_said_to_have_none(filled):
+    text = report(filled[0], "-m", "sage", "-m", "mlp", "-a", "dice", "--baseline", "sage").stdout
+    assert "No differences for dice:rate=0.05; dice:rate=0.2: the baseline sage" in text
+
+
+def test_attacks_that_share_no_budget_are_drawn_against_their_parameter(run, store, tmp_path):
+    attacks = [f"sensitive-noise:epsilon={epsilon}" for epsilon in (2, 0.5, 10)]
+    run(SMALL, ["gcn", "mlp"], [*attacks, *(f"dice:rate={rate}" for rate in (0.1, 0.2, 0.3))])
+    report(store, "--figures", tmp_path / "figures")
+    (figure,) = tmp_path.glob("figures/*-of-*.svg")
+    texts = [text for text in ElementTree.parse(figure).getroot().itertext() if text.strip()]
+    assert "0.5 2 10 epsilon" in " ".join(texts)
+    assert {"gcn", "mlp"} <= set(texts)
+
+
+def test_a_suite_s_own_settings_are_not_called_tuned(run, store, tmp_path):
+    settings = f'dataset = "{SMALL}", method = "gcn", params = {{hidden = 8}}'
+    (tmp_path / "own.toml").write_text(f"settings = [{{{settings}}}]\ndatasets = '{SMALL}'")
+    run(methods="gcn", suite=tmp_path / "own.toml")
+    assert list(gtbench.load(store).method) == ["gcn (settings)"]

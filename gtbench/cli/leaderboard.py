@@ -56,7 +56,7 @@ def verify(
     """Compute every score again from the predictions, and check the seeds and the protocol."""
     from gtbench.experiment.request import make_request
     from gtbench.leaderboard import verifying
-    from gtbench.leaderboard.entry import Rejected
+    from gtbench.leaderboard.entry import Rejected, counted_entries
 
     registry = options.registry_with(plugin)
     placement = make_request(registry, methods="majority", device=device, jobs=jobs).placement
@@ -69,7 +69,7 @@ def verify(
             except Rejected as reason:
                 status = 1
                 _print(path, str(reason))
-    print(f"{sum(map(len, boards.values()))} entries verified.")
+    print(f"{counted_entries(sum(map(len, boards.values())))} verified.")
     raise typer.Exit(status)
 
 

@@ -12,10 +12,11 @@ from gtbench.experiment.results import Row, as_dicts, caveat_notes
 from gtbench.plugin.metric import Metric
 from gtbench.plugin.spec import Spec
 from gtbench.report import formats
+from gtbench.report.latex import latex
 from gtbench.report.layout import Table
 
 ROW_FORMATS = {"csv": formats.csv_text, "json": formats.json_text}
-_TEXT_TABLES = {"markdown": formats.markdown, "latex": formats.latex}
+_TEXT_TABLES = {"markdown": formats.markdown, "latex": latex}
 
 
 def say(message: str) -> None:

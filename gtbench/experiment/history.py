@@ -116,7 +116,10 @@ def _age(meta: Meta) -> str:
 def _method_identity(meta: Meta) -> tuple[str, str, Meta]:
     context = {"select": meta["select"], "device": meta["device"], "code": meta["code"][:8]}
     if "tuned" in meta:
-        return meta["data"], f"{meta['method']} (tuned)", meta["shown_as"] | context
+        shown_as = meta["shown_as"]
+        if shown_as["trials"] is None:  # a suite's settings, which no study chose
+            return meta["data"], f"{meta['method']} (settings)", {"id": shown_as["study"]} | context
+        return meta["data"], f"{meta['method']} (tuned)", shown_as | context
     return meta["data"], meta["method"], meta["settings"] | context
 
 

@@ -17,7 +17,7 @@ from gtbench.experiment.suite import read_suite
 from gtbench.experiment.tuning.space import searched_on, space_of
 from gtbench.files import explaining_write_errors, write_bytes
 from gtbench.leaderboard.board import METRICS, SETTINGS_FILE, SUITE_FILE, Board
-from gtbench.leaderboard.entry import Entry, Result, file_name, pack
+from gtbench.leaderboard.entry import Entry, Result, counted_entries, file_name, pack
 from gtbench.plugin.method import Method
 from gtbench.plugin.registry import Registry
 from gtbench.plugin.spec import Spec, resolve
@@ -28,7 +28,9 @@ from gtbench.store.records import Store
 def open_board(suite: str, folder: Path, registry: Registry) -> Board:
     path = read_suite(suite).path
     assert path is not None
-    board = Board(folder / file_name(path.stem), registry, path)
+    is_a_board_s = path.name == SUITE_FILE and path.with_name(SETTINGS_FILE).is_file()
+    name = path.absolute().parent.name if is_a_board_s else file_name(path.stem)
+    board = Board(folder / name, registry, path)
     kept = board.folder / SUITE_FILE
     theirs = kept if kept.is_file() else registry.suites.get(board.name, path)
     if theirs.read_bytes() != path.read_bytes():
@@ -78,7 +80,7 @@ def add_entries(
             f"gtbench {command} first."
         )
     _write(board, entries)
-    yield f"Wrote {len(entries)} entries to {board.folder}."
+    yield f"Wrote {counted_entries(len(entries))} to {board.folder}."
 
 
 def _lacks_only_a_gpu(method: Spec[Method], board: Board, dataset: str) -> bool:

@@ -73,7 +73,10 @@ class Board:
 def boards_in(folder: Path, registry: Registry) -> list[Board]:
     folders = sorted({path.parents[1] for path in folder.glob("*/*/*.json")})
     if not folders:
-        raise RequestError(f"{folder} holds no entries. gtbench leaderboard add makes them.")
+        raise RequestError(
+            f"{folder} holds no entries. Name another folder with --dir, or make them with "
+            "gtbench leaderboard add."
+        )
     for board in (board for board in folders if not (board / SETTINGS_FILE).is_file()):
         raise RequestError(f"{board} has entries but no {SETTINGS_FILE}. Restore it.")
     return [Board(board, registry) for board in folders]

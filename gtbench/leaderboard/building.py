@@ -20,7 +20,7 @@ from gtbench.plugin.randomness import fixed_arithmetic
 from gtbench.report.formats import csv_text
 
 _ASSETS = Path(__file__).with_name("site")
-_DATA_FILE = "boards.js"
+_DATA_FILE, _TABLES = "boards.js", "csv"
 
 
 def check_target(out: Path) -> None:
@@ -51,6 +51,9 @@ def build_site(boards: Mapping[Board, Sequence[Verified]], out: Path, title: str
     with explaining_write_errors(out):
         for path, content in files.items():
             write_bytes(out / path, content)
+        for table in (out / _TABLES).glob("*--*.csv"):  # a withdrawn board's must not stay public
+            if table.relative_to(out) not in files:
+                table.unlink()
 
 
 def _in_order(boards: Mapping[Board, Sequence[Verified]]) -> list[Board]:
@@ -69,7 +72,7 @@ def _board_contents(board: Board, entries: Sequence[Verified], files: dict[Path,
         if not own:  # which spares loading a dataset that nobody has run
             datasets.append({"name": spec.label, "note": board.suite.note_on(spec.label)})
             continue
-        path = Path("csv", f"{file_name(board.name)}--{file_name(spec.label)}.csv")
+        path = Path(_TABLES, f"{file_name(board.name)}--{file_name(spec.label)}.csv")
         files[path] = (
             f"{csv_text(as_dicts([r for each in own for r in each.rows], metrics))}\n".encode()
         )

@@ -9,14 +9,17 @@ from typing import Any
 
 from gtbench.experiment.request import CLEAN
 from gtbench.experiment.results import Row
+from gtbench.graph.graph import Graph
 from gtbench.leaderboard.board import SUITE_FILE, Board
 from gtbench.leaderboard.entry import Entry
 from gtbench.leaderboard.verifying import Verified
-from gtbench.plugin.method import CAVEATS
+from gtbench.plugin.method import CAVEATS, Method
 from gtbench.plugin.metric import CountMetric, GapMetric
+from gtbench.plugin.spec import Spec
+from gtbench.report.attack_sweeps import attack_sweeps
 from gtbench.report.comparison import Comparison
-from gtbench.report.envelope import METRICS, envelopes
-from gtbench.report.groups import grouped, mark_of
+from gtbench.report.envelope import METRICS, envelopes, worst_of
+from gtbench.report.groups import grouped, mark_of, mean_of
 from gtbench.report.intervals import noise_floor
 
 _CAVEAT_MARKS = dict(zip(CAVEATS, ("reconstructed", "needs groups"), strict=True))
@@ -43,7 +46,7 @@ def dataset_contents(board: Board, label: str, entries: Sequence[Verified]) -> J
         },
         "methods": [_method(board, each.entry) for each in entries]
         + [
-            {"name": spec.label, "marks": [], "absent": spec.cls.needs.unmet_by(graph) or ""}
+            {"name": spec.label, "marks": [], "absent": _why_absent(spec, graph)}
             for spec in board.request.methods
             if spec.label not in present
         ],
@@ -55,8 +58,14 @@ def dataset_contents(board: Board, label: str, entries: Sequence[Verified]) -> J
             | ({} if attack == CLEAN else _facts(board, label, attack))
             for attack in [CLEAN, *dataset.attacks]
         ],
-        "curves": _curves(board, rows),
+        "curves": [*_worst_cases(board, rows), *_sweeps(rows)],
     }
+
+
+def _why_absent(method: Spec[Method], graph: Graph) -> str:
+    needs = method.cls.needs
+    on_a_gpu = needs.unmet_by(graph, on_gpu=True)
+    return on_a_gpu or ("It needs a GPU on a graph of this size." if needs.unmet_by(graph) else "")
 
 
 def _facts(board: Board, dataset: str, attack: str) -> Json:
@@ -71,10 +80,15 @@ def _cells(board: Board, names: list[str], methods: dict[str, list[Row]]) -> Jso
             counted[name] = metric, comparison.ranks(name, metric)
     cells = {}
     for method, rows in methods.items():
-        scores = {}
+        scores, claims = (
+            {},
+            board.suite.published.get((rows[0].dataset, method, rows[0].attack), {}),
+        )
         for name in names:
             if values := [row.scores[name] for row in rows if name in row.scores]:
                 score: Json = {"mean": statistics.fmean(values)}
+                if name in claims:
+                    score["claimed"] = claims[name] / 100
                 if name in counted:
                     found = comparison.interval(name, counted[name][0], method)
                     score["rank"] = counted[name][1].get(method)
@@ -91,15 +105,15 @@ def _cells(board: Board, names: list[str], methods: dict[str, list[Row]]) -> Jso
     return cells
 
 
-def _curves(board: Board, rows: list[Row]) -> list[Json]:
+def _worst_cases(board: Board, rows: list[Row]) -> list[Json]:
     return [
         {
-            "mode": envelope.mode,
-            "part": envelope.part,
-            "unit": envelope.unit,
+            "under": envelope.mode,
+            "shows": "The worst over all attacks within a budget.",
+            "axis": envelope.axis,
             "floor": envelope.floor(),
             "points": [
-                {"method": method, "metric": name, "budget": level, **vars(worst)}
+                {"method": method, "metric": name, "x": envelope.on_axis(level), **vars(worst)}
                 for method in envelope.rows
                 for name in METRICS
                 for level in envelope.levels
@@ -110,13 +124,34 @@ def _curves(board: Board, rows: list[Row]) -> list[Json]:
     ]
 
 
+def _sweeps(rows: list[Row]) -> list[Json]:
+    return [
+        {
+            "under": sweep.attack,
+            "shows": "The mean over seeds.",
+            "axis": sweep.parameter,
+            "points": [
+                {"method": method, "metric": name, "x": x, **vars(worst_of(mean, its, [its]))}
+                for x, own in sweep.rows.items()
+                for method, its in grouped(own, "method").items()
+                for name in METRICS
+                if (mean := mean_of(name, its)) is not None
+            ],
+        }
+        for sweep in attack_sweeps(rows)
+    ]
+
+
 def _method(board: Board, entry: Entry) -> Json:
     own = (board.folder / SUITE_FILE).is_file()
     suite = f"{board.folder.parent.name}/{board.name}/{SUITE_FILE}" if own else board.name
     verb, budget = ("tune", ["--trials", str(entry.trials)]) if entry.trials else ("run", [])
     request = [suite, "-d", entry.dataset, "-m", entry.method, *budget, "--device", entry.device]
+    marks = [_CAVEAT_MARKS.get(caveat, "caveat") for caveat in entry.caveats]
+    if ":" in entry.method and entry.method not in (spec.label for spec in board.request.methods):
+        marks.append("own settings")  # which its author may have chosen outside the budget
     return entry.model_dump(exclude={"results", "format", "protocol", "method", "dataset"}) | {
         "name": entry.method,
-        "marks": [_CAVEAT_MARKS.get(caveat, "caveat") for caveat in entry.caveats],
+        "marks": marks,
         "command": shlex.join(["gtbench", verb, *request]),
     }

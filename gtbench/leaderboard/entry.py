@@ -83,6 +83,10 @@ def unpack(text: str, nodes: int, num_classes: int) -> Tensor:
     return torch.from_numpy(np.frombuffer(content, np.uint8).astype(np.int64))
 
 
+def counted_entries(count: int) -> str:
+    return "1 entry" if count == 1 else f"{count} entries"
+
+
 def file_name(label: str) -> str:
     """Safe on any file system, and different for labels that would otherwise look alike."""
     plain = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:80]

@@ -41,6 +41,8 @@ def verify(board: Board, path: Path) -> Verified:
         raise Rejected(
             f"it was tuned with {entry.trials} trials, and the board's budget is {board.trials}"
         )
+    if entry.tuning_seconds and not entry.trials:
+        raise Rejected("it spent time on tuning, but states no trials")
     wanted = Counter((a, seed) for a in [CLEAN, *dataset.attacks] for seed in board.request.seeds)
     given = Counter((result.attack, result.seed) for result in entry.results)
     for attack, seed in wanted - given:

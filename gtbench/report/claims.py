@@ -28,7 +28,7 @@ def claim_tables(
                 if (claims := published.get((dataset, method, attack)))
             ]
             sections += [Section(attack, lines)] if lines else []
-        if sections:
+        if sections and names:
             headings = ["method", *(metrics[name].title or name for name in names)]
             tables.append(Table(f"{dataset}: measured (claimed), percent", headings, sections))
     return tables

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gtbench.experiment.request import CLEAN
@@ -31,6 +31,12 @@ class Worst:
     collapsed: bool
 
 
+def worst_of(value: float, rows: Sequence[Row], within: Iterable[Sequence[Row]]) -> Worst:
+    """`rows` are those of the attack that gave the value, and `within` those of each rival."""
+    complete = all(own and all(row.status == "ok" for row in own) for own in within)
+    return Worst(value, rows[0].attack, complete, any(row.collapsed for row in rows))
+
+
 @dataclass(frozen=True)
 class Envelope:
     """The attacks of one mode that change one part of one dataset, and are scored on all of it."""
@@ -51,8 +57,15 @@ class Envelope:
     def unit(self) -> str:
         return _UNITS[self.part]
 
+    @property
+    def axis(self) -> str:
+        return "edges flipped (%)" if self.part == "edges" else self.unit
+
+    def on_axis(self, level: float) -> float:
+        return 100 * level if self.part == "edges" else level
+
     def level_text(self, level: float) -> str:
-        return f"{100 * level:g}%" if self.part == "edges" else f"{level:g}"
+        return f"{self.on_axis(level):g}{'%' * (self.part == 'edges')}"
 
     def worst(self, method: str, name: str, metric: Metric, level: float) -> Worst | None:
         """Over the attacks at this budget and at smaller ones, which an attacker may use too."""
@@ -62,8 +75,7 @@ class Envelope:
         if not any(self.budgets[attack] == level for attack in means):
             return None
         attack = (min if metric.higher_is_better else max)(means, key=means.__getitem__)
-        complete = all(rows and all(row.status == "ok" for row in rows) for rows in own.values())
-        return Worst(means[attack], attack, complete, any(row.collapsed for row in own[attack]))
+        return worst_of(means[attack], own[attack], own.values())
 
     def floor(self) -> float | None:
         """The accuracy of ignoring the edges, which is the defence that all others must beat."""

@@ -14,10 +14,9 @@ from gtbench.experiment.scoring import score_of
 from gtbench.nn.thresholds import group_thresholds, with_thresholds
 from gtbench.plugin.metric import Metric
 from gtbench.plugin.predictions import Predictions
-from gtbench.plugin.spec import base_name
 from gtbench.report.groups import grouped, mark_of, signed_name
 from gtbench.report.layout import MISSING, Entry, Line, Section, Table
-from gtbench.report.tables import SCALE_METHOD
+from gtbench.report.tables import SCALE_METHOD, find_method
 
 METRICS = ("accuracy", "balanced_accuracy", "sp_gap", "eo_gap")
 REFERENCE = "gcn"
@@ -33,6 +32,8 @@ class EqualGap:
     gap: float
     rows: dict[str, list[Row]]
     methods: dict[str, Scores]
+    reference: str | None
+    """The GCN's label."""
     curve: dict[float, Scores]
     """The thresholded GCN's, by the gap allowed."""
 
@@ -46,10 +47,11 @@ def at_equal_gap(rows: Sequence[Row], metrics: Mapping[str, Metric], gap: float)
         if own[0].stored is None or not _can_fit_thresholds(own[0].stored.read_validation()):
             continue
         methods = {m: its for m, its in grouped(own, "method").items() if m != SCALE_METHOD}
-        gcn = next((its for m, its in methods.items() if base_name(m) == REFERENCE), [])
+        reference = find_method(REFERENCE, list(methods))
+        gcn = methods[reference] if reference else []
         scores = {method: _scores(its, metrics, gap) for method, its in methods.items()}
         curve = {each: _scores(gcn, metrics, each) for each in sorted({*_CURVE, gap}) if gcn}
-        found += [EqualGap(dataset, gap, methods, scores, curve)] if methods else []
+        found += [EqualGap(dataset, gap, methods, scores, reference, curve)] if methods else []
     return found
 
 
@@ -87,11 +89,12 @@ def equal_gap_table(found: EqualGap, metrics: Mapping[str, Metric]) -> Table:
     sections = [Section(f"every method at {100 * found.gap:g}", lines)]
     if found.curve:
         lines = [Line(f"at {100 * gap:g}", "", entries(its)) for gap, its in found.curve.items()]
-        sections.append(Section(f"{REFERENCE} at other gaps", lines))
+        sections.append(Section(f"{found.reference} at other gaps", lines))
     title = f"{found.dataset}: at an equal SP gap on validation nodes; test nodes, percent"
     headings = ["method", *(metric.title or name for name, metric in metrics.items())]
-    note = "Each group gets the threshold of best balanced accuracy within that gap."
-    return Table(title, headings, sections, [note], "gap")
+    notes = ["Each group gets the threshold of best balanced accuracy within that gap."]
+    notes += [] if found.curve else [f"Run {REFERENCE} too, for its curve over other gaps."]
+    return Table(title, headings, sections, notes, "gap")
 
 
 def _spread(values: list[float]) -> str:

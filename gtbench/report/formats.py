@@ -20,28 +20,6 @@ from gtbench.experiment.request import CLEAN
 from gtbench.experiment.results import COLUMNS
 from gtbench.report.layout import Line, Table
 
-_LATEX = str.maketrans(
-    {
-        **{character: "\\" + character for character in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "[": "{[}",
-        "]": "{]}",
-        "*": "{*}",
-        "±": r"$\pm$",
-        "−": "$-$",
-        "–": "--",
-        "°": r"$^\circ$",
-        "†": r"$^\dagger$",
-        "‡": r"$^\ddagger$",
-        "\n": " ",
-    }
-)
-
 
 def line_name(line: Line) -> str:
     return f"{line.method} ({line.mark})" if line.mark else line.method
@@ -105,38 +83,6 @@ def markdown(table: Table) -> str:
     body = [f"| {' | '.join(row)} |" for row in rows]
     notes = [f"{'  ' * note.startswith(' ')}- {_markdown_text(note)}" for note in table.notes]
     return "\n".join([f"### {_markdown_text(table.title)}", "", *body, "", *notes, ""])
-
-
-def latex(table: Table) -> str:
-    """A float that needs the booktabs package."""
-    width = len(table.headings)
-    body = [" & ".join(heading.translate(_LATEX) for heading in table.headings) + r" \\"]
-    for section in table.sections:
-        title = section.title.translate(_LATEX)
-        body += [r"\midrule", rf"\multicolumn{{{width}}}{{l}}{{\emph{{{title}}}}} \\"]
-        for line in section.lines:
-            entries = [
-                rf"\textbf{{{text}}}" if entry.best else text
-                for entry in line.entries
-                for text in [entry.text.translate(_LATEX)]
-            ]
-            body.append(" & ".join([line_name(line).translate(_LATEX), *entries]) + r" \\")
-    notes = [note.strip().translate(_LATEX) + r"\par" for note in table.notes]
-    return "\n".join(
-        [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{table.title.translate(_LATEX)}}}",
-            rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}",
-            r"\toprule",
-            *body,
-            r"\bottomrule",
-            r"\end{tabular}\par\smallskip\footnotesize\raggedright",
-            *notes,
-            r"\end{table}",
-            "",
-        ]
-    )
 
 
 def _spreadsheet_value(value: Any) -> Any:

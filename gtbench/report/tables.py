@@ -58,7 +58,7 @@ def build_tables(
     rows: Sequence[Row], metrics: Sequence[Spec[Metric]], contents: Contents
 ) -> list[Table]:
     labels = {row.method for row in rows}
-    if contents.baseline is not None and _find(contents.baseline, list(labels)) is None:
+    if contents.baseline is not None and find_method(contents.baseline, list(labels)) is None:
         advice = suggest(contents.baseline, labels)
         raise RequestError(f"The baseline '{contents.baseline}' is not among the methods. {advice}")
     every, tables = instances(metrics), []
@@ -80,7 +80,7 @@ def build_tables(
     return [*tables, ranks] if ranks else tables
 
 
-def _find(name: str, labels: Sequence[str]) -> str | None:
+def find_method(name: str, labels: Sequence[str]) -> str | None:
     """The label itself or, failing that, the first variant of a bare name."""
     return (
         name if name in labels else next((m for m in labels if base_name(m) == name.lower()), None)
@@ -95,6 +95,7 @@ class _TableBuilder:
         self._compared = compared
         self._contents = contents
         self._differences: list[str] = []
+        self._without_baseline: list[str] = []
         self.comparisons: dict[str, Comparison] = {}
 
     def build(self, rows: list[Row]) -> Table:
@@ -159,8 +160,12 @@ class _TableBuilder:
         comparison = self.comparisons[attack] = Comparison(methods)
         wanted = self._contents.baseline
         baseline = (
-            _find(wanted, comparison.methods) if wanted else next(iter(comparison.methods), None)
+            find_method(wanted, comparison.methods)
+            if wanted
+            else next(iter(comparison.methods), None)
         )
+        if wanted and not baseline and comparison.methods:
+            self._without_baseline.append(attack)
         differences: dict[str, list[str]] = {}
         for column, (name, metric) in enumerate(self._metrics.items()):
             if isinstance(metric, GapMetric):
@@ -202,6 +207,11 @@ class _TableBuilder:
                 notes.append(f"Noise floor of {count:,} test nodes: {', '.join(floors)}.")
         if any(entry.text.startswith(_NEAR_ZERO) for line in lines for entry in line.entries):
             notes.append(f"{_NEAR_ZERO} This gap's {LEVEL:.0%} interval reaches zero.")
+        if self._without_baseline:
+            notes.append(
+                f"No differences for {'; '.join(self._without_baseline)}: the baseline "
+                f"{self._contents.baseline} has no result there, or only collapsed ones."
+            )
         if self._differences and len({row.seed for row in rows}) == 1:
             notes.append("With one seed, intervals leave out how much training varies.")
         if self._differences:

@@ -82,6 +82,8 @@ class Report:
             raise RequestError(
                 "--equal-gap needs results with two classes and a sensitive attribute, and "
                 "validation nodes of two groups."
+                if any(row.stored for row in self.rows)
+                else "--equal-gap needs finished runs, and there are none. gtbench run makes them."
             )
 
     @cached_property

@@ -13,7 +13,9 @@ function currentView() {
   const words = byId("filter").value.toLowerCase().split(/[\s,]+/).filter(Boolean);
   const methods = dataset.methods?.filter(({ name }) => !words.length || words.some((word) => name.toLowerCase().includes(word)));
   const first = dataset.metrics?.includes("sp_gap") ? "balanced_accuracy" : "accuracy";
-  return { board, dataset, attack, methods, sort: sort ?? { column: first, descending: true } };
+  const columns = dataset.metrics?.filter((metric) => Object.values(attack.cells).some((cell) => cell.scores[metric])) ?? [];
+  const sortable = ["method", "seconds", ...columns].includes(sort?.column);
+  return { board, dataset, attack, methods, columns, sort: sortable ? sort : { column: first, descending: true } };
 }
 
 function drawLinks(id, items, current, hrefOf) {
@@ -31,7 +33,7 @@ function drawFacts({ board, dataset }) {
     ["graph", `${nodes.toLocaleString("en")} nodes, ${edges.toLocaleString("en")} edges`],
     ["test nodes", test.toLocaleString("en")],
     ["seeds", String(board.seeds)],
-    ["tuning budget", board.trials ? `${board.trials} trials for each method` : "none: every method has its defaults"],
+    ["tuning budget", board.trials ? `${board.trials} trials for each method` : "none"],
     ["checkpoints chosen by", dataset.rule],
     ...(floors.length ? [["gaps by chance alone", floors.join(", ")]] : []),
   ];
@@ -60,6 +62,8 @@ function draw() {
   document.title = `${board.name}: ${dataset.name} · ${SITE.title}`;
   drawLinks("boards", SITE.boards, board, (each) => address(each.name));
   drawLinks("datasets", board.datasets, dataset, (each) => address(board.name, each.name));
+  const tab = byId("boards").querySelector("[aria-current]"); // on a phone, the tabs scroll
+  byId("boards").scrollLeft += tab.getBoundingClientRect().left - (innerWidth - tab.offsetWidth) / 2;
   byId("about").textContent = board.description;
   byId("note").textContent = dataset.note;
   byId("note").hidden = !dataset.note;

@@ -7,12 +7,15 @@ function sortedMethods(view) {
     if (column === "method") return method.name;
     return (column === "seconds" ? cell?.seconds : cell?.scores[column]?.mean) ?? undefined;
   };
-  const unranked = (method) => column !== "method" && Boolean(cellOf(view.attack, method.name)?.mark);
+  const standing = (method) => {
+    const cell = cellOf(view.attack, method.name);
+    return column === "method" ? 0 : cell ? Number(Boolean(cell.mark)) : 2; // ranked, marked, not run
+  };
   const order = descending ? d3.descending : d3.ascending;
   return view.methods.toSorted(
     (a, b) =>
       (value(a) === undefined) - (value(b) === undefined) ||
-      unranked(a) - unranked(b) ||
+      standing(a) - standing(b) ||
       order(value(a), value(b)) ||
       0,
   );
@@ -40,7 +43,8 @@ function isBest(view, metric, cell) {
 function scoreCell(score, best) {
   if (!score) return element("td", {}, "–");
   const interval = score.interval && element("small", {}, score.interval.map(percent).join(" – "));
-  return element("td", { class: best && "first" }, element("b", {}, percent(score.mean)), interval);
+  const claimed = "claimed" in score ? element("small", { class: "claimed" }, `claimed ${percent(score.claimed)}`) : null;
+  return element("td", { class: best && "first" }, element("b", {}, percent(score.mean)), interval, claimed);
 }
 
 function methodRow(view, method, metrics) {
@@ -60,8 +64,7 @@ function methodRow(view, method, metrics) {
 }
 
 function drawTable(view, onSort) {
-  const cells = Object.values(view.attack.cells);
-  const metrics = view.dataset.metrics.filter((metric) => cells.some((cell) => cell.scores[metric]));
+  const metrics = view.columns;
   const headings = [
     element("th", { scope: "col", class: "rank" }, "rank"),
     heading(view, "method", "method", false, onSort),

@@ -12,7 +12,7 @@ from gtbench.report.tables import SCALE_METHOD
 
 
 def budget_plot(envelope: Envelope, metrics: Mapping[str, Metric], palette: Palette) -> Plot | None:
-    """A hollow marker is a worst case that lacks an attack, or a collapsed one."""
+    """A hollow marker is a worst case that is collapsed or, on a dotted line, lacks an attack."""
     floor = envelope.floor()
     methods = [m for m in envelope.rows if m != SCALE_METHOD and not (floor and is_floor(m))]
     cases = {
@@ -32,19 +32,20 @@ def budget_plot(envelope: Envelope, metrics: Mapping[str, Metric], palette: Pale
         return None
     title = f"{envelope.dataset}: worst case by budget, {envelope.mode} on {envelope.part}"
     plot, axes = panels(title, len(cases))
-    scale, legend = 100 if envelope.part == "edges" else 1, dict[str, Any]()
+    legend: dict[str, Any] = {}
     for panel, (name, curves) in zip(axes, cases.items(), strict=True):
         for method, points in curves.items():
             if len(points) < 2:
                 continue
-            xs, ys = [scale * x for x, _ in points], [100 * case.value for _, case in points]
-            (legend[method],) = panel.plot(xs, ys, **palette(method))
+            xs = [envelope.on_axis(level) for level, _ in points]
+            ys = [100 * case.value for _, case in points]
+            style = "-" if all(case.complete for _, case in points) else ":"
+            (legend[method],) = panel.plot(xs, ys, linestyle=style, **palette(method))
             for x, y, (_, case) in zip(xs, ys, points, strict=True):
                 if case.collapsed or not case.complete:
                     panel.plot(x, y, markerfacecolor="white", **palette(method))
         if name == "accuracy" and floor is not None:
             legend["MLP, the floor"] = panel.axhline(100 * floor, color=GREY, linestyle="--")
-        unit = "edges flipped (%)" if envelope.part == "edges" else envelope.unit
-        panel.set(xlabel=unit, ylabel=f"{metrics[name].title or name} (%)")
+        panel.set(xlabel=envelope.axis, ylabel=f"{metrics[name].title or name} (%)")
     add_legend(plot, [(handle, label) for label, handle in legend.items()])
     return plot

@@ -26,7 +26,7 @@ def equal_gap_plot(found: EqualGap, palette: Palette) -> Plot | None:
     if found.curve:
         gaps, accuracies = zip(*map(_point, found.curve.values()), strict=True)
         (curve,) = panel.plot(gaps, accuracies, ".--", color=GREY, zorder=1)
-        legend.append((curve, "GCN at other gaps"))
+        legend.append((curve, f"{found.reference} at other gaps"))
     panel.set(xlabel="SP gap on test nodes (%)", ylabel="balanced accuracy (%)")
     add_legend(plot, legend)
     return plot

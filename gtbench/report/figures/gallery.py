@@ -16,7 +16,13 @@ from gtbench.report.equal_gap import EqualGap
 from gtbench.report.figures.budgets import budget_plot
 from gtbench.report.figures.canvas import Palette, Plot, styled
 from gtbench.report.figures.equal_gap import equal_gap_plot
-from gtbench.report.figures.methods import learning_plot, sweep_plots, time_plot, trade_off_plot
+from gtbench.report.figures.methods import (
+    attack_sweep_plots,
+    learning_plot,
+    sweep_plots,
+    time_plot,
+    trade_off_plot,
+)
 from gtbench.report.figures.studies import study_plot
 from gtbench.report.groups import grouped
 from gtbench.report.tables import SCALE_METHOD, instances
@@ -37,6 +43,7 @@ def all_plots(
             plots += [budget_plot(envelope, by_name, palette) for envelope in envelopes(own)]
             plots += [
                 *sweep_plots(own, by_name),
+                *attack_sweep_plots(own, by_name, palette),
                 learning_plot(own, palette),
                 time_plot(own, palette),
             ]

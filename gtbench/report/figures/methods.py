@@ -11,6 +11,7 @@ import torch
 from gtbench.experiment.request import CLEAN
 from gtbench.experiment.results import Row
 from gtbench.plugin.metric import Metric
+from gtbench.report.attack_sweeps import attack_sweeps
 from gtbench.report.envelope import METRICS
 from gtbench.report.figures.canvas import GREY, Palette, Plot, add_legend, panels
 from gtbench.report.groups import grouped, mark_of, mean_of
@@ -121,7 +122,19 @@ def sweep_plots(rows: Sequence[Row], metrics: Mapping[str, Metric]) -> Iterator[
         if len(labels) > 2 and names:
             variants = {value: by_method[labels[value]] for value in sorted(labels, key=_in_order)}
             title = f"{rows[0].dataset}: {parameter} of {method}"
-            yield _sweep(title, parameter, variants, {name: metrics[name] for name in names})
+            shown = {name: metrics[name] for name in names}
+            yield _sweep(title, parameter, variants, shown, "attack", Palette([CLEAN]))
+
+
+def attack_sweep_plots(
+    rows: Sequence[Row], metrics: Mapping[str, Metric], palette: Palette
+) -> Iterator[Plot]:
+    for sweep in attack_sweeps([row for row in rows if row.method != SCALE_METHOD]):
+        variants = {f"{value:g}": own for value, own in sweep.rows.items()}
+        scored = {name for own in variants.values() for row in own for name in row.scores}
+        if shown := {name: metrics[name] for name in METRICS if name in scored}:
+            title = f"{rows[0].dataset}: {sweep.parameter} of {sweep.attack}"
+            yield _sweep(title, sweep.parameter, variants, shown, "method", palette)
 
 
 def _in_order(value: str) -> tuple[float, str]:
@@ -132,21 +145,26 @@ def _in_order(value: str) -> tuple[float, str]:
 
 
 def _sweep(
-    title: str, parameter: str, variants: Mapping[str, list[Row]], metrics: Mapping[str, Metric]
+    title: str,
+    parameter: str,
+    variants: Mapping[str, list[Row]],
+    metrics: Mapping[str, Metric],
+    column: str,
+    palette: Palette,
 ) -> Plot:
+    """A line for each label in the rows' `column`."""
     plot, axes = panels(title, len(metrics))
-    by_attack = {value: grouped(rows, "attack") for value, rows in variants.items()}
-    palette, legend = Palette([CLEAN]), {}
+    by_value, legend = [grouped(rows, column) for rows in variants.values()], {}
     for panel, (name, metric) in zip(axes, metrics.items(), strict=True):
-        for attack in dict.fromkeys(attack for own in by_attack.values() for attack in own):
+        for label in dict.fromkeys(label for own in by_value for label in own):
             points = [
-                (place, *_percent(name, own[attack]))
-                for place, own in enumerate(by_attack.values())
-                if mean_of(name, own.get(attack, [])) is not None
+                (place, *_percent(name, own[label]))
+                for place, own in enumerate(by_value)
+                if mean_of(name, own.get(label, [])) is not None
             ]
             if points:
                 places, means, spreads = zip(*points, strict=True)
-                legend[attack] = panel.errorbar(places, means, spreads, **palette(attack))
+                legend[label] = panel.errorbar(places, means, spreads, **palette(label))
         panel.set_xticks(range(len(variants)), list(variants))
         panel.set(xlabel=parameter, ylabel=f"{metric.title or name} (%)")
     add_legend(plot, [(handle, label) for label, handle in legend.items()])
