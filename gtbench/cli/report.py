@@ -47,11 +47,13 @@ def report(
     whole.choose(baseline, equal_gap, intervals)
     if format in output.ROW_FORMATS:
         output.print_data(whole.rows, whole.metrics, format)
-    if format not in output.ROW_FORMATS:
+        if baseline is not None or equal_gap is not None or intervals:
+            output.print_tables(whole.tables, format)
+            output.say(
+                f"The {format} holds the stored runs. What follows from them is shown above."
+            )
+    else:
         output.print_tables(whole.tables, format)
-    elif baseline is not None or equal_gap is not None or intervals:
-        output.print_tables(whole.tables, format)
-        output.say(f"The {format} holds the stored runs. What follows from them is shown above.")
     for note in whole.notes:
         output.say(note)
     if figures:

@@ -67,8 +67,8 @@ def add_entries(
                 unfinished.append(method)
             elif all(row.status == "failed" for row in its):
                 yield f"{method} on {dataset} failed, and was left out: {its[0].reason}"
-            elif any(row.status == "ok" for row in its) or not _lacks_only_a_gpu(
-                specs[method], board, dataset
+            elif any(row.status == "ok" for row in its) or not board.lacks_only_a_gpu(
+                specs[method], dataset
             ):
                 entries.append(_entry(board, specs[method], its, plan.request.device.type, note))
         if unfinished:
@@ -81,12 +81,6 @@ def add_entries(
         )
     _write(board, entries)
     yield f"Wrote {counted_entries(len(entries))} to {board.folder}."
-
-
-def _lacks_only_a_gpu(method: Spec[Method], board: Board, dataset: str) -> bool:
-    """Such a cell is not run, rather than skipped: someone else can fill it."""
-    needs, graph = method.cls.needs, board.dataset(dataset).data.graph
-    return bool(needs.unmet_by(graph)) and not needs.unmet_by(graph, on_gpu=True)
 
 
 def is_tunable(method: Spec[Method], board: Board, dataset: str) -> bool:

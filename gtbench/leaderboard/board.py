@@ -22,9 +22,11 @@ from gtbench.experiment.suite import read_suite
 from gtbench.files import digest
 from gtbench.leaderboard.entry import Entry, Rejected, Result, file_name, unpack
 from gtbench.plugin.attack import AdaptiveAttack
+from gtbench.plugin.method import Method
 from gtbench.plugin.predictions import Predictions
 from gtbench.plugin.randomness import CPU
 from gtbench.plugin.registry import Registry
+from gtbench.plugin.spec import Spec
 from gtbench.report.tables import instances
 
 # Those that follow from predicted classes, which is all that an entry holds.
@@ -68,6 +70,11 @@ class Board:
                 raise Rejected(f"the suite {self.name} has no dataset '{label}'")
             self._datasets[label] = Dataset(self, *load_all(replace(self.request, datasets=specs)))
         return self._datasets[label]
+
+    def lacks_only_a_gpu(self, method: Spec[Method], dataset: str) -> bool:
+        """Such a cell is not run, rather than skipped: someone else can fill it."""
+        needs, graph = method.cls.needs, self.dataset(dataset).data.graph
+        return bool(needs.unmet_by(graph)) and not needs.unmet_by(graph, on_gpu=True)
 
 
 def boards_in(folder: Path, registry: Registry) -> list[Board]:

@@ -9,7 +9,6 @@ from typing import Any
 
 from gtbench.experiment.request import CLEAN
 from gtbench.experiment.results import Row
-from gtbench.graph.graph import Graph
 from gtbench.leaderboard.board import SUITE_FILE, Board
 from gtbench.leaderboard.entry import Entry
 from gtbench.leaderboard.verifying import Verified
@@ -46,7 +45,7 @@ def dataset_contents(board: Board, label: str, entries: Sequence[Verified]) -> J
         },
         "methods": [_method(board, each.entry) for each in entries]
         + [
-            {"name": spec.label, "marks": [], "absent": _why_absent(spec, graph)}
+            {"name": spec.label, "marks": [], "absent": _why_absent(board, spec, label)}
             for spec in board.request.methods
             if spec.label not in present
         ],
@@ -62,10 +61,10 @@ def dataset_contents(board: Board, label: str, entries: Sequence[Verified]) -> J
     }
 
 
-def _why_absent(method: Spec[Method], graph: Graph) -> str:
-    needs = method.cls.needs
-    on_a_gpu = needs.unmet_by(graph, on_gpu=True)
-    return on_a_gpu or ("It needs a GPU on a graph of this size." if needs.unmet_by(graph) else "")
+def _why_absent(board: Board, method: Spec[Method], dataset: str) -> str:
+    if board.lacks_only_a_gpu(method, dataset):
+        return "It needs a GPU on a graph of this size."
+    return method.cls.needs.unmet_by(board.dataset(dataset).data.graph) or ""
 
 
 def _facts(board: Board, dataset: str, attack: str) -> Json:
@@ -80,10 +79,8 @@ def _cells(board: Board, names: list[str], methods: dict[str, list[Row]]) -> Jso
             counted[name] = metric, comparison.ranks(name, metric)
     cells = {}
     for method, rows in methods.items():
-        scores, claims = (
-            {},
-            board.suite.published.get((rows[0].dataset, method, rows[0].attack), {}),
-        )
+        claims = board.suite.published.get((rows[0].dataset, method, rows[0].attack), {})
+        scores = {}
         for name in names:
             if values := [row.scores[name] for row in rows if name in row.scores]:
                 score: Json = {"mean": statistics.fmean(values)}

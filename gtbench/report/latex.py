@@ -43,12 +43,9 @@ def latex(table: Table) -> str:
     pages = list(_pages(table.sections))
     if len(pages) == 1 and _height(pages[0]) + note_lines <= _LINES_ON_A_PAGE:
         return "\n".join([*_float(table, table.title, pages[0], notes), ""])
-    titles = [table.title, *[f"{table.title} (continued)"] * len(pages)]
-    floats = [
-        text
-        for title, page in zip(titles, pages, strict=False)
-        for text in _float(table, title, page, [])
-    ]
+    floats = list(_float(table, table.title, pages[0], []))
+    for page in pages[1:]:
+        floats += _float(table, f"{table.title} (continued)", page, [])
     return "\n".join([*floats, r"\clearpage", r"{\footnotesize\raggedright", *notes, "}", ""])
 
 
